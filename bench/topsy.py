@@ -1,0 +1,96 @@
+"""The Topsy case from files to answer: berru, and a plain NumPy script as its baseline.
+
+Each function returns chi2, and the application's best estimate and posterior standard deviation.
+"""
+
+import csv
+import struct
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Reaction = tuple[int, int]
+
+
+def berru_topsy(case_path: str | Path) -> tuple[float, float, float]:
+    # Imported here, so that a cold timing includes what `import berru` leaves for later.
+    from berru._case import read_case
+    from berru._study import run_case
+
+    posterior = run_case(read_case(Path(case_path))).posterior
+    return posterior.chi2, float(posterior.responses.mean[-1]), float(posterior.responses.std[-1])
+
+
+def numpy_topsy(case_path: str | Path) -> tuple[float, float, float]:
+    """Checks nothing, and finds only the responses: it never forms the prior or adjusts it."""
+    folder = Path(case_path).parent
+    case = tomllib.loads(Path(case_path).read_text())
+    rows = list(csv.DictReader((folder / case["experiments"]).read_text().splitlines()))
+    edges, blocks = _read_coverx(folder / case["covariances"][0])
+    files = [_read_sdf(folder / row["file"], edges) for row in [*rows, case["application"][0]]]
+
+    absent = np.zeros(len(edges) - 1)
+    first = {
+        reaction: np.array([value * profiles.get(reaction, absent) for value, _, profiles in files])
+        for reaction in {reaction for pair in blocks for reaction in pair}
+    }
+    cov = np.diag([std**2 for _, std, _ in files])
+    for (row, column), block in blocks.items():
+        term = first[row] @ block @ first[column].T
+        cov += term if row == column else term + term.T
+
+    computed = np.array([value for value, _, _ in files])
+    deviation = computed[:-1] - [float(row["measured"]) for row in rows]
+    deviation_cov = cov[:-1, :-1] + np.diag([float(row["std"]) ** 2 for row in rows])
+    cross = cov[-1, :-1]
+    weights, gain = np.linalg.solve(deviation_cov, np.column_stack([deviation, cross])).T
+    return (
+        float(deviation @ weights),
+        float(computed[-1] - cross @ weights),
+        float(np.sqrt(cov[-1, -1] - cross @ gain)),
+    )
+
+
+def _read_sdf(path: Path, coarse_edges: Array) -> tuple[float, float, dict[Reaction, Array]]:
+    lines = path.read_text().splitlines()
+    groups, count = int(lines[1].split()[0]), int(lines[2].split()[0])
+    value, _, std = lines[3].split()[:3]
+    start, height = 5 + groups // 5 + 1, -(-groups // 5)
+    edges = np.array(" ".join(lines[5:start]).split(), dtype=float)
+    cuts = np.abs(np.log(coarse_edges[:-1, None] / edges)).argmin(axis=1)
+    profiles = {}
+    for top in range(start, start + count * (4 + 2 * height), 4 + 2 * height):
+        za, mt = map(int, lines[top].split()[-2:])
+        if lines[top + 1].split()[:2] == ["0", "0"] and mt not in (1, 101):
+            fine = np.array(" ".join(lines[top + 4 : top + 4 + height]).split(), dtype=float)
+            profiles[za, mt] = np.add.reduceat(fine, cuts)
+    return float(value), float(std), profiles
+
+
+def _read_coverx(path: Path) -> tuple[Array, dict[tuple[Reaction, Reaction], Array]]:
+    records = list(_records(path.read_bytes()))
+    groups, *_, reactions, _, _ = struct.unpack(">7i", records[1])
+    columns = np.arange(groups)
+    blocks = {}
+    rest = iter(records[5 + reactions :])
+    for heading in rest:
+        column_za, column_mt, row_za, row_mt, pieces = struct.unpack(">5i", heading)
+        width, diagonal = np.frombuffer(next(rest), ">i4", 2 * groups).reshape(groups, 2).T
+        start = (columns + 1 - diagonal)[:, None]
+        values = np.frombuffer(b"".join([next(rest) for _ in range(pieces)]), ">f4")
+        block = np.zeros((groups, groups))
+        block[(columns >= start) & (columns < start + width[:, None])] = values
+        blocks[(row_za, row_mt), (column_za, column_mt)] = block
+    return np.frombuffer(records[3], ">f4").astype(float), blocks
+
+
+def _records(content: bytes) -> Iterator[bytes]:
+    offset = 0
+    while offset < len(content):
+        (length,) = struct.unpack_from(">i", content, offset)
+        yield content[offset + 4 : offset + 4 + length]
+        offset += length + 8

@@ -1,0 +1,104 @@
+"""Reading text that Fortran programs wrote, with errors that name the line."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import InputError
+
+# Fortran may write D for E, and drops the letter before a three-digit exponent.
+_FORTRAN_EXPONENT = re.compile(rb"[dD]|(?<=\d)(?=[+-]\d{3}$)")
+_INTEGER = re.compile(rb"[+-]?\d{1,18}")
+
+
+def is_integer(word: bytes) -> bool:
+    return _INTEGER.fullmatch(word) is not None
+
+
+class Lines:
+    """A cursor over a file's lines. They stay bytes, so a title may be in any encoding.
+
+    `what` arguments name the thing expected, for messages.
+    """
+
+    def __init__(self, path: Path, content: bytes) -> None:
+        self._path = path
+        self._lines = content.splitlines()
+        self._read = 0
+
+    def error(self, cause: str) -> InputError:
+        """An error at the line read last."""
+        return InputError(f"{self._path}, line {max(self._read, 1)}: {cause}")
+
+    def unexpected(self, what: str) -> InputError:
+        found = self._lines[self._read - 1].strip()[:80].decode("ascii", "replace")
+        return self.error(f"expected {what}, found {found!r}.")
+
+    def at_end(self) -> bool:
+        """Whether only blank lines remain."""
+        return not any(self._lines[i].strip() for i in range(self._read, len(self._lines)))
+
+    def skip(self, count: int, what: str) -> None:
+        if self._read + count > len(self._lines):
+            self._read = len(self._lines)
+            raise self.error(f"the file ends before the end of {what}. Was it cut short?")
+        self._read += count
+
+    def line(self, what: str) -> bytes:
+        self.skip(1, what)
+        return self._lines[self._read - 1]
+
+    def words_ahead(self, count: int) -> list[bytes]:
+        """Up to `count` of the next words, which stay unread."""
+        words: list[bytes] = []
+        for index in range(self._read, len(self._lines)):
+            words += self._lines[index].split()
+            if len(words) >= count:
+                break
+        return words[:count]
+
+    def count(self, what: str) -> int:
+        """The positive integer that starts the next line."""
+        words = self.line(what).split()
+        if not words or not is_integer(words[0]) or int(words[0]) < 1:
+            raise self.unexpected(what)
+        return int(words[0])
+
+    def number(self, word: bytes, what: str) -> float:
+        """A word of the line read last, as a finite number."""
+        try:
+            number = float(_FORTRAN_EXPONENT.sub(b"E", word))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise self.error(f"{word[:40].decode('ascii', 'replace')!r} in {what} is not a number.")
+        return number
+
+    def numbers(self, count: int, what: str) -> NDArray[np.float64]:
+        """The next `count` numbers, which must end where a line ends."""
+        numbers = self._regular_numbers(count)
+        if numbers is not None:
+            return numbers
+        found: list[float] = []
+        while len(found) < count:
+            found += [self.number(word, what) for word in self.line(what).split()]
+        if len(found) > count:
+            raise self.error(f"{what} should end after {count} numbers, but this line runs on.")
+        return np.array(found)
+
+    def _regular_numbers(self, count: int) -> NDArray[np.float64] | None:
+        """Convert all at once, if lines are equally full and hold only plain finite numbers."""
+        if self._read == len(self._lines) or not (width := len(self._lines[self._read].split())):
+            return None
+        end = self._read + math.ceil(count / width)
+        try:
+            numbers = np.array(b" ".join(self._lines[self._read : end]).split(), dtype=np.float64)
+        except ValueError:
+            return None
+        if end > len(self._lines) or len(numbers) != count or not np.isfinite(numbers).all():
+            return None
+        self._read = end
+        return numbers
