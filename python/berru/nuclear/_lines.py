@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -53,12 +54,7 @@ class Lines:
 
     def words_ahead(self, count: int) -> list[bytes]:
         """Up to `count` of the next words, which stay unread."""
-        words: list[bytes] = []
-        for index in range(self._read, len(self._lines)):
-            words += self._lines[index].split()
-            if len(words) >= count:
-                break
-        return words[:count]
+        return self._gather(count)[0][:count]
 
     def count(self, what: str) -> int:
         """The positive integer that starts the next line."""
@@ -79,9 +75,14 @@ class Lines:
 
     def numbers(self, count: int, what: str) -> NDArray[np.float64]:
         """The next `count` numbers, which must end where a line ends."""
-        numbers = self._regular_numbers(count)
-        if numbers is not None:
-            return numbers
+        words, end = self._gather(count)
+        with suppress(ValueError):
+            numbers = np.array(words, dtype=np.float64)
+            if len(numbers) == count and np.isfinite(numbers).all():
+                self._read = end
+                return numbers
+
+        # Word by word is slower, but reads Fortran's spellings and finds the line of a fault.
         found: list[float] = []
         while len(found) < count:
             found += [self.number(word, what) for word in self.line(what).split()]
@@ -89,16 +90,11 @@ class Lines:
             raise self.error(f"{what} should end after {count} numbers, but this line runs on.")
         return np.array(found)
 
-    def _regular_numbers(self, count: int) -> NDArray[np.float64] | None:
-        """Convert all at once, if lines are equally full and hold only plain finite numbers."""
-        if self._read == len(self._lines) or not (width := len(self._lines[self._read].split())):
-            return None
-        end = self._read + math.ceil(count / width)
-        try:
-            numbers = np.array(b" ".join(self._lines[self._read : end]).split(), dtype=np.float64)
-        except ValueError:
-            return None
-        if end > len(self._lines) or len(numbers) != count or not np.isfinite(numbers).all():
-            return None
-        self._read = end
-        return numbers
+    def _gather(self, count: int) -> tuple[list[bytes], int]:
+        """The words of as many lines as hold `count` of them, and the index of the line after."""
+        words: list[bytes] = []
+        lines, end = self._lines, self._read
+        while len(words) < count and end < len(lines):
+            words += lines[end].split()
+            end += 1
+        return words, end
