@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from harness import Case, Job
+
 Array = NDArray[np.float64]
 Reaction = tuple[int, int]
 
@@ -94,3 +96,22 @@ def _records(content: bytes) -> Iterator[bytes]:
         (length,) = struct.unpack_from(">i", content, offset)
         yield content[offset + 4 : offset + 4 + length]
         offset += length + 8
+
+
+def case_file() -> tuple[Path]:
+    return (CASE_FILE,)
+
+
+def from_files(path: Path) -> Job:
+    return lambda: berru_topsy(path)
+
+
+def numpy_script(path: Path) -> Job:
+    return lambda: numpy_topsy(path)
+
+
+CASE_FILE = Path(__file__).resolve().parents[2] / "shared/cases/topsy/case.toml"
+TOPSY = Case(
+    "Topsy, from files, first call", case_file, from_files, (numpy_script,), 1e-6, cold=True
+)
+CASES = {"topsy": TOPSY} if CASE_FILE.exists() else {}

@@ -1,0 +1,251 @@
+"""Values with their uncertainty."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Floats, Indices, frozen
+from ._covariance import Blocks, Covariance, from_given, select, side_by_side
+from ._covariance.validity import correlations
+from ._display import Displayed, Table, values_with_std
+from ._errors import InputError
+from ._inputs import (
+    entry,
+    finite_floats,
+    is_sparse,
+    require_shape,
+    require_type,
+    square_matrix,
+)
+from ._names import Axis, Key, Keys, Names, in_order, pandas_names
+
+# Variances of larger or smaller deviations would overflow or vanish in float64.
+_LARGEST_STD, _SMALLEST_STD = 1e150, 1e-150
+
+
+class Value(NamedTuple):
+    mean: float
+    std: float
+
+    def __float__(self) -> float:
+        return self.mean
+
+
+class Estimate(Displayed):
+    """Values with a covariance: a prior, measurements, a model error or a result.
+
+    Give the uncertainty in one way: `cov`, `rel_cov`, `std` or `rel_std`. The last two may be one
+    number for all values, and may come with `corr`. Matrices are dense or `scipy.sparse`; `mean`
+    and `std` may have any shape, and matrices then index their flat C order. Names come from
+    `names`, from a pandas index or from the keys of a dict.
+
+    The matrix is validated and factored once, here, and its independent blocks are kept apart.
+    It may be singular. Negative eigenvalues of its correlations down to -1e-3 count as rounding
+    and are removed, keeping the variances; below that it is refused.
+    """
+
+    _mean: Floats
+    _shape: tuple[int, ...]
+    _covariance: Covariance
+    _axis: Axis
+    _origin: Floats
+    """The mean of the first prior in a chain of updates: the default expansion point."""
+
+    def __init__(
+        self,
+        mean: ArrayLike | Mapping[str, float],
+        cov: Any = None,
+        *,
+        std: ArrayLike | Mapping[str, float] | None = None,
+        corr: Any = None,
+        rel_std: ArrayLike | Mapping[str, float] | None = None,
+        rel_cov: Any = None,
+        names: Iterable[str] | None = None,
+    ) -> None:
+        forms = {"cov": cov, "rel_cov": rel_cov, "std": std, "rel_std": rel_std}
+        given = [argument for argument, value in forms.items() if value is not None]
+        if len(given) != 1:
+            raise InputError(
+                "Give exactly one of cov, rel_cov, std and rel_std, "
+                f"not {' and '.join(given) or 'none'}. Exact values have std=0."
+            )
+        form, spread = given[0], forms[given[0]]
+        if corr is not None and form.endswith("cov"):
+            raise InputError(f"corr goes with std or rel_std; {form} holds its correlations.")
+
+        values = finite_floats(_values_of(mean), "mean")
+        if names is None:
+            names = next(filter(None, map(_labels_of, (mean, spread, corr))), None)
+        self._axis = Axis.checked(values.size, names, "value", "names")
+        self._shape = values.shape or (1,)
+        self._mean = self._origin = self._ordered(mean, values, "mean").flatten()
+
+        scale = self._mean if form == "rel_cov" else None
+        if form.endswith("std"):
+            scale = self._deviations(spread, form)
+            if corr is None:
+                self._covariance = Blocks.from_deviations(scale)
+                return
+            form, spread = "corr", corr
+        self._covariance = from_given(self._matrix(spread, form, scale), form, self._axis, scale)
+
+    @classmethod
+    def concatenate(cls, estimates: Iterable["Estimate"]) -> "Estimate":
+        """Independent estimates as one, flat. It has names if all of them do."""
+        parts = list(estimates)
+        if not parts:
+            raise InputError("estimates is empty; there is nothing to concatenate.")
+        for number, part in enumerate(parts):
+            require_type(part, Estimate, f"estimates[{number}]")
+        mean = np.concatenate([part._mean for part in parts])
+        names = [name for part in parts for name in part.names or ()]
+        axis = Axis.checked(
+            len(mean), names if len(names) == len(mean) else None, "value", "estimates"
+        )
+        covariance = side_by_side([part._covariance for part in parts], independent=True)
+        return cls._of(mean, covariance, axis, np.concatenate([part._origin for part in parts]))
+
+    @property
+    def mean(self) -> Floats:
+        return frozen(self._mean.reshape(self._shape))
+
+    @cached_property
+    def std(self) -> Floats:
+        return frozen(np.sqrt(self._covariance.diagonal).reshape(self._shape))
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The dense matrix, formed on first use."""
+        return frozen(self._covariance.dense())
+
+    @cached_property
+    def corr(self) -> Floats:
+        """The dense correlation matrix. A value with no variance is correlated with no other."""
+        return frozen(correlations(self.cov)[0].clip(-1, 1))
+
+    @property
+    def names(self) -> Names | None:
+        return self._axis.names
+
+    def __len__(self) -> int:
+        return self._axis.size
+
+    def __getitem__(self, key: Key) -> Value:
+        """The mean and standard deviation of one value, by name or flat index."""
+        index = self._axis.position(key, "The key")
+        return Value(float(self._mean[index]), float(self.std.flat[index]))
+
+    def __contains__(self, name: object) -> bool:
+        return name in (self.names or ())
+
+    # Without this, Python would iterate through __getitem__ and end in an InputError.
+    __iter__ = None
+
+    def select(self, names: Keys) -> "Estimate":
+        """Some of the values, by name or flat index, with their covariance."""
+        indices = self._axis.positions(names, "names", distinct=True)
+        return self._take(indices, select(self._covariance, indices))
+
+    def _sections(self, most: int | None) -> list[Table | str]:
+        columns = values_with_std("mean", self._mean[:most], self.std.ravel()[:most])
+        return [Table.of(self._axis, columns, "name")]
+
+    @classmethod
+    def _of(
+        cls, mean: Floats, covariance: Covariance, axis: Axis, origin: Floats | None = None
+    ) -> "Estimate":
+        """From parts that are known to be valid."""
+        self = cls.__new__(cls)
+        self._mean, self._covariance, self._axis, self._shape = mean, covariance, axis, mean.shape
+        self._origin = mean if origin is None else origin
+        return self
+
+    def _with(self, covariance: Covariance, mean: Floats | None = None) -> "Estimate":
+        """The same quantities, differently known."""
+        other = self._of(self._mean if mean is None else mean, covariance, self._axis, self._origin)
+        other._shape = self._shape
+        return other
+
+    def _take(self, indices: Indices, covariance: Covariance | None = None) -> "Estimate":
+        """Some of the values, by default on the same latent variables."""
+        if covariance is None:
+            covariance = self._covariance.submatrix(indices)
+        return self._of(
+            self._mean[indices], covariance, self._axis.take(indices), self._origin[indices]
+        )
+
+    def _ordered(self, given: Any, values: Floats, argument: str) -> Floats:
+        """Values in this estimate's order, if they came with labels that say otherwise."""
+        labels = _labels_of(given)
+        if labels is None or labels == self.names or values.ndim != 1:
+            return values
+        if argument == "mean" and set(labels) != set(self.names or ()):
+            return values  # `names` renames them.
+        require_shape(values, (len(self),), argument, f"{len(self)} values")
+        own = Axis.checked(len(labels), labels, "value", argument)
+        return values[np.argsort(self._axis.match(own, argument))]
+
+    def _deviations(self, given: Any, argument: str) -> Floats:
+        std = self._ordered(given, finite_floats(_values_of(given), argument), argument)
+        if std.ndim and std.shape != (len(self),):
+            require_shape(std, self._shape, argument, f"means of shape {self._shape}")
+        if std.min(initial=0) < 0:
+            index = np.unravel_index(std.argmin(), std.shape)
+            raise InputError(f"{entry(argument, index)} is {std[index]}; it cannot be negative.")
+        flat = std.flatten() if std.ndim else np.full(len(self), std)
+        if argument == "rel_std":
+            flat *= np.abs(self._mean)
+        self._require_in_range(flat, argument)
+        return flat
+
+    def _matrix(self, given: Any, argument: str, scale: Floats | None) -> Any:
+        if argument != "corr" and not is_sparse(given) and _is_vector(given):
+            raise InputError(
+                f"{argument} is not a matrix, and could mean variances or deviations. "
+                f"Give standard deviations as {argument.replace('cov', 'std')}=."
+            )
+        matrix = square_matrix(given, argument)
+        require_shape(matrix, (len(self), len(self)), argument, f"{len(self)} values")
+        matrix = in_order(given, matrix, (self._axis, self._axis), argument)
+        diagonal = matrix.diagonal()
+        if argument == "corr":
+            # Libraries write 0 on the diagonal for a value that has no variance.
+            wrong = np.flatnonzero((np.abs(diagonal - 1) > 1e-4) & (scale != 0))
+            if len(wrong):
+                label = self._axis.label(wrong[0])
+                raise InputError(f"corr[{label!r}, {label!r}] is {diagonal[wrong[0]]}, not 1.")
+        std = np.sqrt(np.abs(diagonal))
+        self._require_in_range(std if scale is None else std * np.abs(scale), argument)
+        return matrix
+
+    def _require_in_range(self, std: Floats, argument: str) -> None:
+        outside = (std > _LARGEST_STD) | ((std < _SMALLEST_STD) & (std > 0))
+        if outside.any():
+            index = int(outside.argmax())
+            raise InputError(
+                f"{argument} gives {self._axis.label(index)!r} a standard deviation of "
+                f"{std[index]:.3g}; it must be 0 or from {_SMALLEST_STD:g} to {_LARGEST_STD:g}."
+            )
+
+
+def _values_of(given: Any) -> Any:
+    return list(given.values()) if isinstance(given, Mapping) else given
+
+
+def _labels_of(given: Any) -> Names | None:
+    return (
+        tuple(map(str, given))
+        if isinstance(given, Mapping) and not is_sparse(given)
+        else pandas_names(given)
+    )
+
+
+def _is_vector(given: Any) -> bool:
+    return (
+        np.isscalar(given)
+        or getattr(given, "ndim", 2) < 2
+        or (isinstance(given, list | tuple) and all(map(np.isscalar, given)))
+    )

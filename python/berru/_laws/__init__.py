@@ -1,0 +1,6 @@
+"""Probability laws of one variable, and their orthonormal polynomials."""
+
+from .law import Law
+from .recurrence import Recurrence
+
+__all__ = ["Law", "Recurrence"]

@@ -1,0 +1,70 @@
+"""Matching measurements to responses, and their correlation with the parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Floats, require_memory
+from ._conditioning import Observations
+from ._covariance import Blocks, Factor, as_blocks, from_difference, from_given
+from ._dense import gram
+from ._errors import InputError
+from ._estimate import Estimate
+from ._inputs import finite_floats, require_shape, require_type
+from ._names import Axis, Keys, in_order
+
+
+def observations_of(measured: Estimate, responses: Axis, observed: Keys | None) -> Observations:
+    require_type(measured, Estimate, "measured")
+    if observed is None:
+        rows = responses.match(measured._axis, "measured", ", or list the responses in observed=")
+        return Observations(rows, measured._mean, measured._covariance)
+
+    rows = responses.positions(observed, "observed")
+    if len(rows) != len(measured):
+        raise InputError(f"observed lists {len(rows)} responses for {len(measured)} measurements.")
+    if measured.names and responses.names:
+        known = set(responses.names)
+        for name, label in zip(measured.names, responses.labels(rows), strict=True):
+            if name != label and name in known:
+                raise InputError(
+                    f"observed assigns the measurement {name!r} to response {label!r}."
+                )
+    return Observations(rows, measured._mean, measured._covariance)
+
+
+def correlated_with(
+    prior: Estimate, measured: Estimate, observations: Observations, cross_cov: Any
+) -> tuple[Estimate, Observations]:
+    """Splits the measurements' errors into a regression on the parameters, and noise."""
+    argument, n, k = "measurement_cross_cov", len(prior), len(measured)
+    cross = finite_floats(cross_cov, argument)
+    require_shape(cross, (n, k), argument, f"{n} parameters and {k} measurements")
+    cross = in_order(cross_cov, cross, (prior._axis, measured._axis), argument)
+    if not cross.any():
+        return prior, observations
+
+    blocks = as_blocks(prior._covariance)
+    shared = blocks.inverse.times_root(cross.T)
+    noise = from_difference(measured.cov - gram(shared), measured._covariance.diagonal)
+    if noise is not None and _reproduces(blocks, shared, cross, measured):
+        return prior._with(blocks), observations._replace(noise=noise, shared=shared)
+
+    # The joint matrix is indefinite. Either rounding explains that, or it is refused.
+    require_memory(3 * (n + k) ** 2, "The joint covariance of parameters and measurements")
+    labels = [f"parameter {label}" for label in prior._axis.labels(range(n))]
+    labels += [f"measurement {label}" for label in measured._axis.labels(range(k))]
+    matrix = np.block([[prior.cov, cross], [cross.T, measured.cov]])
+    joint = from_given(matrix, argument, Axis(n + k, tuple(labels), "value"))
+    root = joint.root_rows(np.arange(n + k))
+    none = Blocks.from_deviations(np.zeros(k))
+    return prior._with(Factor(root[:n])), observations._replace(noise=none, shared=root[n:])
+
+
+def _reproduces(blocks: Blocks, shared: Floats, cross: Floats, measured: Estimate) -> bool:
+    """Whether the covariances with dependent parameters follow from those with the others."""
+    if not len(dependent := blocks.dependent):
+        return True
+    missed = blocks.submatrix(dependent).root_times(shared) - cross[dependent].T
+    scale = np.sqrt(blocks.diagonal[dependent]) * measured.std.reshape(-1, 1)
+    return bool((np.abs(missed) <= 1e-8 * scale).all())

@@ -1,0 +1,16 @@
+"""The moments of Taylor polynomials under each kind of prior."""
+
+from .given import Moments
+from .independent import IndependentPrior
+from .normal import NormalPrior
+from .prior import Coefficients, Prior
+from .series import series_coefficients
+
+__all__ = [
+    "Coefficients",
+    "IndependentPrior",
+    "Moments",
+    "NormalPrior",
+    "Prior",
+    "series_coefficients",
+]

@@ -1,0 +1,118 @@
+"""Calibrated parameters together with the best-estimate responses."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ._arrays import Floats, Indices, frozen
+from ._conditioning import Observations, Update, condition
+from ._contributions import Contributions, Groups
+from ._covariance import cross_covariance
+from ._display import Table, as_text, values_with_std
+from ._estimate import Estimate
+from ._moments.orders import Orders
+from ._names import Key
+from ._propagation import Propagation, Truncation, propagate
+from ._result import Result
+from ._sensitivities import Sensitivities
+
+
+class Posterior(Result):
+    """The result of `assimilate` or `adjust`. Its `parameters` are a valid prior for the next."""
+
+    def __init__(
+        self, before: Propagation, observations: Observations, notes: Sequence[str] = ()
+    ) -> None:
+        self._before = before
+        super().__init__(before.parameters, before.responses, observations, notes)
+
+    @property
+    def prior(self) -> Estimate:
+        return self._parameters
+
+    @property
+    def parameters(self) -> Estimate:
+        """The calibrated parameters. Their covariance matrix is formed only on request."""
+        return self._update.parameters
+
+    @cached_property
+    def cross_cov(self) -> Floats:
+        """The covariances (n, m) of the calibrated parameters with the best-estimate responses."""
+        return frozen(self._cross_cov(np.arange(len(self.responses))))
+
+    @property
+    def orders(self) -> Orders:
+        """What each order of the series adds to the computed responses' means and variances."""
+        return self._before.orders
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._before.warnings + super().warnings
+
+    def predict(
+        self,
+        sens: Sensitivities,
+        *,
+        truncation: Truncation = None,
+        model_error: Estimate | None = None,
+    ) -> Propagation:
+        """Other responses, from the calibrated parameters taken as normal."""
+        return propagate(sens, self.parameters, truncation=truncation, model_error=model_error)
+
+    def similarity(self, first: Key, second: Key) -> float:
+        """The correlation c_k of two responses through the prior, without model error."""
+        return self._before.similarity(first, second)
+
+    def contributions(self, response: Key, groups: Groups = None) -> Contributions:
+        """What each parameter adds to a response's variance, before and after, and to its shift.
+
+        `groups` sums them: a dict from a group's name to its parameters, or one label for each.
+        """
+        index = self.computed._axis.position(response, "response")
+        row = np.array([index])
+        slopes = self._before._coefficients.gradient[index]
+        parts = slopes * np.array(
+            [
+                self._before._cross_cov(row)[:, 0],
+                self._cross_cov(row)[:, 0],
+                self.parameters._mean - self.prior._mean,
+            ]
+        )
+        totals = None
+        if self.computed._covariance is not self._before._terms[0]:
+            before, after = self.computed[index], self.responses._take(row)[0]
+            totals = np.array([before.std**2, after.std**2, after.mean - before.mean])
+        return Contributions.grouped(parts, totals, self.prior._axis.called("parameter"), groups)
+
+    def summary(self, parameters: bool = True) -> str:
+        """Every row of the tables, with or without that of the parameters."""
+        return as_text(self._sections(None) if parameters else super()._sections(None))
+
+    def _condition(self, observations: Observations) -> Update:
+        if series := self._before._series:
+            return series.condition(self.computed, observations)
+        return condition(
+            self.prior, self.computed, observations, self._before._coefficients.gradient
+        )
+
+    def _extended(self, later: Observations) -> Self:
+        if self._before._series:
+            return self._given(self._observations.followed_by(later))
+        return super()._extended(later)
+
+    def _cross_cov(self, rows: Indices) -> Floats:
+        if series := self._before._series:
+            return series.cross_cov_after(
+                self._before.cross_cov, rows, self._observations, self._precision
+            )
+        return cross_covariance(
+            self.parameters._covariance, self.responses._covariance.submatrix(rows)
+        )
+
+    def _sections(self, most: int | None) -> list[Table | str]:
+        prior, best = self.prior, self.parameters
+        columns = values_with_std("prior", prior._mean[:most], prior.std.ravel()[:most])
+        columns += values_with_std("best", best._mean[:most], best.std.ravel()[:most])
+        return [Table.of(prior._axis, columns, "parameter"), *super()._sections(most)]

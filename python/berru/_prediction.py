@@ -1,0 +1,47 @@
+"""What a propagation and a posterior have in common: responses with a joint covariance."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._conditioning import Observations, condition
+from ._display import Displayed
+from ._estimate import Estimate
+from ._inputs import finite_floats
+from ._names import Key, Keys
+
+NO_PARAMETERS = Estimate([], std=[])
+
+
+class Reduction(NamedTuple):
+    """A response's standard deviation without and with a planned measurement."""
+
+    before: float
+    after: float
+
+    @property
+    def fraction(self) -> float:
+        """The share of the standard deviation that the measurement would remove."""
+        return 1 - self.after / self.before if self.before else 0.0
+
+
+class Prediction(Displayed):
+    @property
+    @abstractmethod
+    def responses(self) -> Estimate: ...
+
+    def plan(self, candidates: Keys, std: ArrayLike, *, target: Key) -> Reduction:
+        """How well `target` would be known after measuring `candidates`, with these errors.
+
+        Both are responses, by name or index. The answer does not depend on the measured values.
+        """
+        axis = self.responses._axis
+        rows = axis.positions(candidates, "candidates")
+        wanted = axis.position(target, "target")
+        involved = self.responses._take(np.append(rows, wanted))
+        noise = Estimate(np.zeros(len(rows)), std=finite_floats(std, "std"))._covariance
+        planned = Observations(np.arange(len(rows)), involved._mean[:-1], noise)
+        after = condition(NO_PARAMETERS, involved, planned).responses
+        return Reduction(float(involved.std[-1]), float(after.std[-1]))

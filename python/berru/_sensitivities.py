@@ -1,0 +1,242 @@
+"""Derivatives of responses with respect to parameters."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Floats, frozen, is_everything, require_memory, zeros
+from ._errors import InputError
+from ._estimate import Estimate
+from ._inputs import finite_floats, require_shape
+from ._names import Axis, Keys, Names, in_order, pandas_names
+from ._tensor import Polynomial, Sparse, Tensor
+from ._tensor.base import MAX_ORDER
+from ._tensor.packed import unpacked
+from ._tensor.reading import Entries, read_dense, read_entries, read_packed
+
+__all__ = ["Entries", "Sensitivities"]
+
+Derivatives = ArrayLike | Entries | None
+Subset = Keys | Mapping[int, Keys] | None
+
+_ARGUMENTS = {2: "second", 3: "third", 4: "fourth"}
+
+
+class Sensitivities:
+    """The values of m responses and their derivatives in n parameters, to order 4 at most.
+
+    Derivatives are absolute and not divided by k!. `value` is (m,), `first` is (m, n) and order k
+    is (m, n, ..., n), or `Entries`. With one response its axis may be left out. An order that is
+    not given is zero.
+
+    Args:
+        at: The expansion point. None means the mean of the original prior, before any update.
+        parameters, responses: Names, which a pandas `value`, `first` or `at` can supply.
+        subset: The parameters, by name or index, that the higher orders cover: one list for all
+            of them, or a dict by order such as `{4: names}`. Their axes then have that length.
+        symmetrize: Average a tensor over its permutations instead of refusing an asymmetric one.
+
+    Arrays that are already float64 are used in place, so do not change them afterwards.
+    """
+
+    def __init__(
+        self,
+        value: ArrayLike,
+        first: Any,
+        second: Derivatives = None,
+        third: Derivatives = None,
+        fourth: Derivatives = None,
+        *,
+        at: ArrayLike | Estimate | None = None,
+        parameters: Iterable[str] | None = None,
+        responses: Iterable[str] | None = None,
+        subset: Subset = None,
+        symmetrize: bool = False,
+    ) -> None:
+        self._read_first_order(value, first, at, parameters, responses)
+        self._read_higher((second, third, fourth), subset, symmetrize, packed=False)
+
+    @classmethod
+    def from_packed(
+        cls,
+        value: ArrayLike,
+        first: Any,
+        second: Derivatives = None,
+        third: Derivatives = None,
+        fourth: Derivatives = None,
+        *,
+        subset: Subset = None,
+        **options: Any,
+    ) -> "Sensitivities":
+        """Order k is (m, C(n + k - 1, k)), with columns as the rows of `packed_indices(n, k)`."""
+        self = cls(value, first, **options)
+        self._read_higher((second, third, fourth), subset, False, packed=True)
+        return self
+
+    @classmethod
+    def from_relative(
+        cls,
+        value: ArrayLike,
+        first: Any,
+        second: Derivatives = None,
+        third: Derivatives = None,
+        fourth: Derivatives = None,
+        *,
+        at: ArrayLike | Estimate,
+        packed: bool = False,
+        **options: Any,
+    ) -> "Sensitivities":
+        """Derivatives given as (a_i a_j / R) d2R/da_i da_j, and likewise at each order.
+
+        Those are not the derivatives of log R in log a. Tensors are dense unless `packed`.
+        """
+        build = cls.from_packed if packed else cls
+        self = build(value, first, second, third, fourth, at=at, **options)
+        value, point = self._polynomial.value, self._at
+        if point is None:
+            raise InputError("at is None; relative derivatives need their expansion point.")
+        for argument, axis, scale in (
+            ("at", self._parameters, point),
+            ("value", self._responses, value),
+        ):
+            if not scale.all():
+                raise InputError(
+                    f"{argument}[{axis.label(np.argmin(scale != 0))!r}] is 0, where a relative "
+                    "derivative has no meaning. Give absolute derivatives."
+                )
+        factors = np.repeat(1 / point[:, None], MAX_ORDER, axis=1)
+        higher = {k: tensor.scaled(factors) for k, tensor in self._polynomial.higher.items()}
+        for tensor in higher.values():
+            tensor.values *= value[:, None]
+        self._polynomial = Polynomial(value, self.first * value[:, None] / point, higher)
+        return self
+
+    @property
+    def value(self) -> Floats:
+        return frozen(self._polynomial.value)
+
+    @property
+    def first(self) -> Floats:
+        return frozen(self._polynomial.gradient)
+
+    @property
+    def order(self) -> int:
+        return self._polynomial.order
+
+    @property
+    def at(self) -> Floats | None:
+        return None if self._at is None else frozen(self._at)
+
+    @property
+    def parameters(self) -> Names | None:
+        return self._parameters.names
+
+    @property
+    def responses(self) -> Names | None:
+        return self._responses.names
+
+    def packed(self, k: int) -> Floats:
+        """Order k in all the parameters, with columns as the rows of `packed_indices(n, k)`."""
+        if not (isinstance(k, int | np.integer) and 1 <= k <= self.order):
+            raise InputError(f"k is {k!r}; these sensitivities have orders 1 to {self.order}.")
+        if k == 1:
+            return self.first
+        nothing = Sparse(np.empty((self._responses.size, 0)), np.empty((0, k), np.int64))
+        tensor = self._polynomial.higher.get(k, nothing)
+        return frozen(tensor.packed_on(np.arange(self._parameters.size)))
+
+    def dense(self, k: int) -> Floats:
+        """Order k in all the parameters, as (m, n, ..., n)."""
+        m, n = self.first.shape
+        if k in range(2, self.order + 1):
+            require_memory(m * n**k, f"A dense tensor of order {k} in {n:,} parameters")
+        return self.packed(k) if k == 1 else unpacked(self.packed(k), n, k)
+
+    def __repr__(self) -> str:
+        m, n = self.first.shape
+        return f"<Sensitivities of {m:,} responses to {n:,} parameters, to order {self.order}>"
+
+    def _about(self, prior: Estimate, order: int = MAX_ORDER) -> Polynomial:
+        """The polynomial to `order`, in the prior's parameters and about its mean."""
+        numbers = prior._axis.called("prior's parameter").match(self._parameters, "sens")
+        polynomial = self._polynomial.truncated(order)
+        if not is_everything(numbers, len(prior)):
+            gradient = zeros(self._responses.size, len(prior))
+            gradient[:, numbers] = polynomial.gradient
+            higher = {k: tensor.renumbered(numbers) for k, tensor in polynomial.higher.items()}
+            polynomial = Polynomial(polynomial.value, gradient, higher)
+        point = prior._origin
+        if self._at is not None:
+            point = point.copy()
+            point[numbers] = self._at
+        return polynomial if point is prior._mean else polynomial.moved(prior._mean - point)
+
+    def _read_first_order(
+        self,
+        value: Any,
+        first: Any,
+        at: Any,
+        parameters: Iterable[str] | None,
+        responses: Iterable[str] | None,
+    ) -> None:
+        values = np.atleast_1d(finite_floats(value, "value"))
+        if values.ndim != 1:
+            raise InputError(f"value has shape {values.shape}; it must list the responses, flat.")
+        gradient = finite_floats(first, "first")
+        m = len(values)
+        one_response = m == 1 and gradient.ndim == 1
+        if not one_response and (gradient.ndim != 2 or len(gradient) != m):
+            raise InputError(f"first has shape {gradient.shape}; {m} responses need ({m}, n).")
+        n = gradient.shape[-1]
+
+        if responses is None:
+            responses = (None if one_response else pandas_names(first)) or pandas_names(value)
+        if parameters is None:
+            parameters = pandas_names(first, gradient.ndim - 1)
+        if parameters is None:
+            parameters = at.names if isinstance(at, Estimate) else pandas_names(at)
+            parameters = parameters if parameters and len(parameters) == n else None
+        self._responses = Axis.checked(m, responses, "response", "responses")
+        self._parameters = Axis.checked(n, parameters, "parameter", "parameters")
+
+        axes = (self._responses, self._parameters)[-gradient.ndim :]
+        gradient = in_order(first, gradient, axes, "first").reshape(m, n)
+        values = in_order(value, values, (self._responses,), "value").copy()
+        self._polynomial = Polynomial(values, gradient, {})
+        self._at = None if at is None else self._read_point(at)
+
+    def _read_point(self, at: Any) -> Floats:
+        if isinstance(at, Estimate):
+            return at._mean[at._axis.match(self._parameters, "parameters")]
+        point = finite_floats(at, "at").flatten()
+        require_shape(point, (self._parameters.size,), "at", f"{self._parameters.size} parameters")
+        return np.asarray(in_order(at, point, (self._parameters,), "at"))
+
+    def _read_higher(
+        self, orders: tuple[Derivatives, ...], subset: Subset, symmetrize: bool, *, packed: bool
+    ) -> None:
+        given = {k: tensor for k, tensor in enumerate(orders, 2) if tensor is not None}
+        arrays = [k for k, tensor in given.items() if not isinstance(tensor, Entries)]
+        subsets = subset if isinstance(subset, Mapping) else dict.fromkeys(arrays, subset)
+        if unused := [k for k in subsets if k not in arrays]:
+            raise InputError(f"subset names order {unused[0]!r}, for which no array is given.")
+
+        m, higher = self._responses.size, dict[int, Tensor]()
+        for k, tensor in given.items():
+            keys = subsets.get(k)
+            support = (
+                np.arange(self._parameters.size)
+                if keys is None
+                else self._parameters.positions(keys, "subset", distinct=True)
+            )
+            if isinstance(tensor, Entries):
+                higher[k] = read_entries(tensor, _ARGUMENTS[k], m, k, self._parameters)
+            elif packed:
+                higher[k] = read_packed(tensor, _ARGUMENTS[k], m, k, support)
+            else:
+                higher[k] = read_dense(tensor, _ARGUMENTS[k], m, k, support, symmetrize)
+        self._polynomial = self._polynomial._replace(
+            higher={k: tensor for k, tensor in higher.items() if tensor.values.size}
+        )
