@@ -40,7 +40,7 @@ class Measurement(NamedTuple):
 def measure(case: Case, contender: Contender) -> Measurement:
     runs = []
     for _ in range(5 if case.cold else 1):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
             runs.append(pool.submit(_measure_here, case, contender).result())
     return min(runs, key=lambda run: run.seconds)
 

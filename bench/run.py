@@ -16,7 +16,8 @@ CASES = moments.CASES | updates.CASES | topsy.CASES
 
 
 def cells(run: Measurement) -> str:
-    return f"{run.seconds * 1e3:,.{max(0, 2 - int(numpy.floor(numpy.log10(run.seconds * 1e3))))}f} ms | {run.peak_bytes / 1e6:,.0f} MB"
+    time = f"{run.seconds:.3g} s" if run.seconds >= 1 else f"{run.seconds * 1e3:.3g} ms"
+    return f"{time} | {run.peak_bytes / 1e6:,.0f} MB"
 
 
 def main() -> None:

@@ -172,7 +172,7 @@ def scipy_fusion(_: np.ndarray, cov: np.ndarray, values: np.ndarray) -> Job:
 
 def with_outliers(n: int) -> tuple[Any, ...]:
     first, cov, values = linear(n, 2000)
-    values[::10] += np.linspace(1, 3, 200)
+    values[::10] += np.linspace(4, 8, 200)
     return first, cov, values
 
 
@@ -182,7 +182,7 @@ def filtering(first: np.ndarray, cov: np.ndarray, values: np.ndarray) -> Job:
     )
 
     def job() -> list[Any]:
-        result = posterior.filter(1.1)
+        result = posterior.filter(1.0)
         assert len(result.removed) == 200
         return [result.parameters.std, result.responses.std]
 

@@ -17,7 +17,7 @@ def around(*sizes):
 
 # Register tiles of each instruction set, leaves, tasks, the depth of a pass, and passes.
 SMALL = around(1, 4, 6, 8, 12, 24, 48)
-LARGE = around(64, 192, 320, 384, 1024, 2112, 4096, 4224)
+LARGE = around(64, 192, 384, 600, 1024, 2112, 4096)
 
 LAYOUTS = {
     "C": np.ascontiguousarray,
@@ -99,6 +99,8 @@ def test_block_roots(rng, sizes, shuffle, deficit):
         rows = rng.normal(size=(count, len(matrix)))
         for layout in LAYOUTS["C"], LAYOUTS["F"]:
             assert_close(covariance.apply(layout(rows)), rows @ matrix, 1e-11)
+        squares = covariance.root_times_squared(covariance.times_root(rows))
+        assert_close(squares, ((rows @ matrix) ** 2).sum(axis=0), 1e-11)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

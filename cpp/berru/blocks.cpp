@@ -5,55 +5,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "berru/buffer.h"
+#include "berru/block_schedule.h"
 #include "berru/cholesky.h"
 #include "berru/product.h"
 #include "berru/threads.h"
 
 namespace berru {
 namespace {
-
-// Blocks of this size keep all threads busy on their own. Smaller ones go to one thread each.
-constexpr Index kLargeBlock = 384;
-
-// Consecutive small blocks, enough of them to be worth a task.
-struct Batch {
-  const Block *first, *last;
-  const Block* begin() const { return first; }
-  const Block* end() const { return last; }
-};
-
-struct Schedule {
-  std::vector<Block> blocks;
-  std::vector<const Block*> large;
-  std::vector<Batch> batches;
-
-  explicit Schedule(const BlockLayout& layout) : blocks(list_blocks(layout)) {
-    const Block* const end = &blocks.back();
-    for (const Block* block = blocks.data(); block != end;) {
-      if (block->size >= kLargeBlock) {
-        large.push_back(block++);
-        continue;
-      }
-      const Block* const first = block;
-      while (block != end && block->size < kLargeBlock &&
-             block->first_member - first->first_member < kLargeBlock) {
-        ++block;
-      }
-      batches.push_back({first, block});
-    }
-  }
-
-  const Block& totals() const { return blocks.back(); }
-
-  template <class Visit>
-  void each_block(const Visit& visit) const {
-    for (const Block* block : large) visit(*block);
-    parallel_for(batches.size(), 200.0 * totals().first_value, [&](Index i) {
-      for (const Block& block : batches[i]) visit(block);
-    });
-  }
-};
 
 bool symmetrise(Matrix a, double tolerance) {
   std::vector<double> deviation(a.rows);
@@ -75,66 +33,6 @@ bool symmetrise(Matrix a, double tolerance) {
     }
   });
   return symmetric;
-}
-
-// Below this size packing a block for a matrix product costs more than its arithmetic.
-constexpr Index kTinyBlock = 6;
-
-// `variables` (k, n) and `latent` (k, r) are the two sides of the root, in either direction.
-void block_times_root(const Block& block, Span<const Index> members, ConstMatrix root,
-                      ConstMatrix variables, Matrix latent) {
-  const Matrix out = latent.col_range(block.first_column, block.rank);
-  if (members[block.size - 1] - members[0] == block.size - 1) {
-    return multiply(variables.col_range(members[0], block.size), root, out);
-  }
-  Buffer memory;
-  const Matrix gathered = memory.matrix(variables.rows, block.size);
-  for (Index i = 0; i < variables.rows; ++i) {
-    for (Index j = 0; j < block.size; ++j) gathered(i, j) = variables(i, members[j]);
-  }
-  multiply(gathered, root, out);
-}
-
-void block_root_times(const Block& block, Span<const Index> members, ConstMatrix root,
-                      ConstMatrix latent, Matrix variables) {
-  const ConstMatrix in = latent.col_range(block.first_column, block.rank);
-  if (members[block.size - 1] - members[0] == block.size - 1) {
-    return multiply(in, root.transposed(), variables.col_range(members[0], block.size));
-  }
-  Buffer memory;
-  const Matrix gathered = memory.matrix(variables.rows, block.size);
-  multiply(in, root.transposed(), gathered);
-  for (Index i = 0; i < variables.rows; ++i) {
-    for (Index j = 0; j < block.size; ++j) variables(i, members[j]) = gathered(i, j);
-  }
-}
-
-// Maps `in` to `out` row by row: tiny(block, row of in, row of out) for the tiny blocks, and
-// whole(block, rows of in, rows of out) for the others.
-template <class Tiny, class Whole>
-void map_rows(const Schedule& schedule, ConstMatrix in, Matrix out, const Tiny& tiny,
-              const Whole& whole) {
-  for (const Block* block : schedule.large) whole(*block, in, out);
-  constexpr Index kRows = 192;
-  const Index count = schedule.batches.size();
-  const double flops = kFlopsPerAccess * in.rows * schedule.totals().first_value;
-  parallel_for(ceil_div(in.rows, kRows) * count, flops, [&](Index task) {
-    const Batch batch = schedule.batches[task % count];
-    const Index first = task / count * kRows, rows = std::min(kRows, in.rows - first);
-    bool any_tiny = false;
-    for (const Block& block : batch) {
-      if (block.size >= kTinyBlock) {
-        whole(block, in.row_range(first, rows), out.row_range(first, rows));
-      } else {
-        any_tiny = true;
-      }
-    }
-    for (Index i = first; any_tiny && i < first + rows; ++i) {
-      for (const Block& block : batch) {
-        if (block.size < kTinyBlock) tiny(block, in.row_range(i, 1), out.row_range(i, 1));
-      }
-    }
-  });
 }
 
 }  // namespace
@@ -217,44 +115,6 @@ void invert_blocks(const BlockLayout& layout, Span<const double> roots, Span<con
     std::fill_n(inverse.data, block.size * block.size, 0.0);
     add_gram(1.0, inverse_root, inverse);
   });
-}
-
-void times_root(const BlockLayout& layout, Span<const double> roots, ConstMatrix rows, Matrix out) {
-  const Schedule schedule(layout);
-  require(rows.cols == layout.members.size && out.cols == schedule.totals().first_column &&
-              out.rows == rows.rows,
-          "the rows must match the root");
-  const auto tiny = [&](const Block& block, ConstMatrix in, Matrix latent) {
-    const ConstMatrix root = block.root(roots);
-    const Span<const Index> members = block.members(layout);
-    for (Index c = 0; c < block.rank; ++c) {
-      double sum = in(0, members[0]) * root(0, c);
-      for (Index j = 1; j < block.size; ++j) sum += in(0, members[j]) * root(j, c);
-      latent(0, block.first_column + c) = sum;
-    }
-  };
-  map_rows(schedule, rows, out, tiny, [&](const Block& block, ConstMatrix in, Matrix latent) {
-    block_times_root(block, block.members(layout), block.root(roots), in, latent);
-  });
-}
-
-void root_times(const BlockLayout& layout, Span<const double> roots, ConstMatrix rows, Matrix out) {
-  const Schedule schedule(layout);
-  require(out.cols == layout.members.size && rows.cols == schedule.totals().first_column &&
-              out.rows == rows.rows,
-          "the rows must match the root");
-  const auto tiny = [&](const Block& block, ConstMatrix latent, Matrix variables) {
-    const ConstMatrix root = block.root(roots);
-    for (Index j = 0; j < block.size; ++j) {
-      double sum = 0;
-      for (Index c = 0; c < block.rank; ++c) sum += latent(0, block.first_column + c) * root(j, c);
-      variables(0, block.members(layout)[j]) = sum;
-    }
-  };
-  map_rows(schedule, rows, out, tiny,
-           [&](const Block& block, ConstMatrix latent, Matrix variables) {
-             block_root_times(block, block.members(layout), block.root(roots), latent, variables);
-           });
 }
 
 }  // namespace berru

@@ -55,4 +55,8 @@ void times_root(const BlockLayout& layout, Span<const double> roots, ConstMatrix
 // out (k, n) = rows (k, r) * F'.
 void root_times(const BlockLayout& layout, Span<const double> roots, ConstMatrix rows, Matrix out);
 
+// out (n) = the squared column norms of rows (k, r) * F', without storing that product.
+void root_times_squared(const BlockLayout& layout, Span<const double> roots, ConstMatrix rows,
+                        Span<double> out);
+
 }  // namespace berru

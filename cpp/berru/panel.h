@@ -18,6 +18,8 @@ inline void pack_panel(ConstMatrix source, double* panel) {
     for (Index k = 0; k < cols; ++k) {
       for (Index i = 0; i < rows; i += kLanes) {
         store(panel + k * kTileWidth + i, load(&source(i, k)));
+        // Each column is on another page, where the processor's own prefetching does not follow.
+        __builtin_prefetch(&source(i, k + 12));
       }
     }
   } else if (source.col_stride == 1) {
@@ -26,7 +28,11 @@ inline void pack_panel(ConstMatrix source, double* panel) {
     for (Index i = 0; i < rows; i += kLanes) {
       for (Index k = 0; k < cols; k += kLanes) {
         PacketSquare square;
-        for (int p = 0; p < kLanes; ++p) square.packet[p] = load(source.row(i + p) + k);
+        for (int p = 0; p < kLanes; ++p) {
+          square.packet[p] = load(source.row(i + p) + k);
+          // Rows this short end before the processor notices that they are being read.
+          __builtin_prefetch(source.row(i + p + kLanes) + k);
+        }
         Eigen::internal::ptranspose(square);
         for (int p = 0; p < kLanes; ++p) store(panel + (k + p) * kTileWidth + i, square.packet[p]);
       }

@@ -12,19 +12,14 @@
 namespace berru {
 namespace {
 
-constexpr double kFlopsWorthThreads = 1e6;
 constexpr int kOutsideTeam = -1;
 
 thread_local int position_in_team = kOutsideTeam;
 void (*interrupt_poll)() = nullptr;
 
-void poll_if_due() {
-  using Clock = std::chrono::steady_clock;
-  thread_local Clock::time_point due;
-  if (!interrupt_poll || position_in_team > 0 || Clock::now() < due) return;
-  due = Clock::now() + std::chrono::milliseconds(100);
-  interrupt_poll();
-}
+thread_local const std::atomic<bool>* team_failed = nullptr;
+
+struct Cancelled {};
 
 #ifdef _OPENMP
 // A forked child would wait for ever on pool threads that only its parent has.
@@ -38,9 +33,10 @@ void run_in_team(Index count, const void* task, void (*call)(const void*, Index)
 #pragma omp parallel
   {
     position_in_team = omp_get_thread_num();
+    team_failed = &failed;
     try {
-      for (Index i = next++; i < count && !failed; i = next++) {
-        poll_if_due();
+      for (Index i = next++; i < count; i = next++) {
+        poll_for_interrupt();
         call(task, i);
       }
     } catch (...) {
@@ -65,6 +61,15 @@ int thread_index() { return position_in_team == kOutsideTeam ? 0 : position_in_t
 
 void set_interrupt_poll(void (*poll)()) { interrupt_poll = poll; }
 
+void poll_for_interrupt() {
+  if (position_in_team != kOutsideTeam && *team_failed) throw Cancelled{};
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point due;
+  if (!interrupt_poll || position_in_team > 0 || Clock::now() < due) return;
+  due = Clock::now() + std::chrono::milliseconds(100);
+  interrupt_poll();
+}
+
 void detail::run_tasks(Index count, double flops, const void* task,
                        void (*call)(const void*, Index)) {
   const bool large = flops >= kFlopsWorthThreads;
@@ -72,7 +77,7 @@ void detail::run_tasks(Index count, double flops, const void* task,
   if (large && count > 1 && thread_count() > 1) return run_in_team(count, task, call);
 #endif
   for (Index i = 0; i < count; ++i) {
-    if (large) poll_if_due();
+    if (large) poll_for_interrupt();
     call(task, i);
   }
 }

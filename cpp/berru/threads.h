@@ -15,6 +15,9 @@ int thread_index();
 // work by throwing.
 void set_interrupt_poll(void (*poll)());
 
+// For long tasks to call now and then. It also ends a task once another one has failed.
+void poll_for_interrupt();
+
 namespace detail {
 void run_tasks(Index count, double flops, const void* task, void (*call)(const void*, Index));
 }
@@ -36,6 +39,8 @@ void parallel_ranges(Index count, Index grain, double flops, const Task& task) {
     task(first, first + grain < count ? grain : count - first);
   });
 }
+
+constexpr double kFlopsWorthThreads = 1e6;
 
 // What touching one double in memory costs, in flops: for sizing jobs that do little arithmetic.
 constexpr double kFlopsPerAccess = 16;

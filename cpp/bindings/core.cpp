@@ -40,6 +40,7 @@ PYBIND11_MODULE(kernels, module) {
   define("invert_blocks", invert_blocks);
   define("times_root", times_root);
   define("root_times", root_times);
+  define("root_times_squared", root_times_squared);
 
   define("packed_indices", packed_indices);
   define("packed_offsets", packed_offsets);

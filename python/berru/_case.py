@@ -8,17 +8,16 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ._errors import InputError
 from ._estimate import Estimate
 from ._files import read_text
-from ._filtering import METHODS
+from ._filtering import METHODS, Method
 from ._inputs import require_choice
 from ._tables import read_table
 
 _T = TypeVar("_T")
-_Method = Literal["delta_chi", "iter_diag", "diagonal", "independent"]
 
 _CASE_KEYS = (
     "title",
@@ -45,7 +44,7 @@ class Case:
     missing_covariance: float | None
     monte_carlo_error: bool
     target_chi2: float | None
-    filter: _Method
+    filter: Method
 
 
 class _Section:
@@ -137,7 +136,7 @@ def read_case(path: Path) -> Case:
         missing_covariance=case.number("missing_covariance"),
         monte_carlo_error=case.get("monte_carlo_error", bool, "true or false", default=True),
         target_chi2=target_chi2,
-        filter=cast(_Method, method),
+        filter=cast(Method, method),
     )
 
 

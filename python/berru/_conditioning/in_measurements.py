@@ -43,16 +43,16 @@ def _conditioned(before: Estimate, basis: Basis, shift: Floats) -> Estimate:
 
 
 def _best_known(responses: Estimate, observations: Observations, deviations: Composite) -> Estimate:
-    """The responses, with each replaced by its measurement where that is more precise.
+    """The responses, with each replaced by its measurement unless that is far less precise.
 
-    After the update the two are one variable (Eqs. 118 and 120), and starting from the smaller
-    variance leaves less to cancel.
+    After the update the two are one variable (Eqs. 118 and 120). The measurement's root is the
+    cheaper one, and starting from a small variance leaves little to cancel.
     """
     computed, noise = responses._covariance, observations.noise
     # A posterior keeps its own form, in which any number of later updates stay one basis.
     if observations.shared is not None or isinstance(computed, Conditioned):
         return responses
-    precise = np.flatnonzero(noise.diagonal < computed.diagonal[observations.rows])
+    precise = np.flatnonzero(noise.diagonal < 100 * computed.diagonal[observations.rows])
     source = np.full(len(responses), -1)
     source[observations.rows[precise]] = precise
     kept, replaced = np.flatnonzero(source < 0), np.flatnonzero(source >= 0)

@@ -44,6 +44,10 @@ class Covariance(ABC):
     def dense(self) -> Floats:
         """C, as a new array."""
 
+    def root_times_squared(self, latent: Floats) -> Floats:
+        """The squared column norms of `latent @ F.T`."""
+        return squared_norms(self.root_times(latent).T)
+
     def apply(self, rows: Floats) -> Floats:
         """`rows @ C`."""
         return self.root_times(self.times_root(rows))

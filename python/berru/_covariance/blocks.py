@@ -52,19 +52,25 @@ class Blocks(Covariance):
     def diagonal(self) -> Floats:
         if self.layout.count == 1:
             return self.matrices[:: self.size + 1]
-        if self._is_diagonal:
+        if self.is_diagonal:
             return self.matrices
         return self.matrices[self.layout.row_offset_of + self.layout.place_of]
 
     def times_root(self, rows: Floats, out: Floats | None = None) -> Floats:
-        if out is None:
-            out = empty(len(rows), self.width)
+        if out is None:  # In the layout of `rows`, which saves a transposition.
+            by_columns = rows.strides[0] < rows.strides[1]
+            out = empty(self.width, len(rows)).T if by_columns else empty(len(rows), self.width)
         _core.times_root(self.core_layout, self.roots, rows, out)
         return out
 
     def root_times(self, latent: Floats) -> Floats:
         out = empty(len(latent), self.size)
         _core.root_times(self.core_layout, self.roots, latent, out)
+        return out
+
+    def root_times_squared(self, latent: Floats) -> Floats:
+        out = np.empty(self.size)
+        _core.root_times_squared(self.core_layout, self.roots, latent, out)
         return out
 
     def root_rows(self, indices: Indices) -> Floats:
@@ -85,7 +91,7 @@ class Blocks(Covariance):
         out = zeros(self.size, self.size, what="A covariance matrix")
         if self.layout.count == 1:
             out.ravel()[:] = self.matrices
-        elif self._is_diagonal:
+        elif self.is_diagonal:
             out.ravel()[:: self.size + 1] = self.matrices
         else:
             out[self.layout.coordinates()] = self.matrices
@@ -127,7 +133,7 @@ class Blocks(Covariance):
         return 2 * float(np.log(pivots).sum())
 
     @cached_property
-    def _is_diagonal(self) -> bool:
+    def is_diagonal(self) -> bool:
         return self.layout.count == self.size and is_everything(self.layout.members, self.size)
 
 

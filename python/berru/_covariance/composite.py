@@ -28,6 +28,9 @@ class Part(NamedTuple):
     def where(self) -> Indices | slice:
         return slice(None) if self.rows is None else as_slice(self.rows)
 
+    def covers(self, size: int) -> bool:
+        return self.rows is None or is_everything(self.rows, size)
+
     def signed(self, values: Floats) -> Floats:
         return values if self.sign > 0 else -values
 
@@ -62,6 +65,8 @@ class Composite(Covariance):
         return out
 
     def root_times(self, latent: Floats) -> Floats:
+        if len(self.parts) == 1 and (only := self.parts[0]).covers(self.size):
+            return only.signed(only.covariance.root_times(latent[:, only.latents]))
         out = zeros(len(latent), self.size)
         for part in self.parts:
             out[:, part.where] += part.signed(part.covariance.root_times(latent[:, part.latents]))
@@ -85,7 +90,10 @@ class Composite(Covariance):
         else:
             out, remaining = zeros(self.size, self.size, what="A covariance matrix"), self.parts
         for part in remaining:
-            out[self._grid(part, part)] += part.covariance.dense()
+            if isinstance(blocks := part.covariance, Blocks) and blocks.is_diagonal:
+                np.einsum("ii->i", out)[part.where] += blocks.diagonal
+            else:
+                out[self._grid(part, part)] += part.covariance.dense()
         for first, second in combinations(self.parts, 2):
             if first.start == second.start and first.covariance.width and second.covariance.width:
                 cross = (

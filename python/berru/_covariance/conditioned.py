@@ -126,7 +126,10 @@ class Conditioned(Covariance):
     @cached_property
     def _by_subtraction(self) -> tuple[Floats, Indices]:
         before = self.prior.diagonal
-        after = before - squared_norms(self.explained.T)
+        if "explained" in vars(self):
+            after = before - squared_norms(self.explained.T)
+        else:
+            after = before - self.prior.root_times_squared(self.basis.rows[:, : self.prior.width])
         return after, np.flatnonzero(after < 1e8 * self.basis.rounding * before)
 
     def _from_orthogonal(self, latent: Floats) -> Floats:
