@@ -1,6 +1,6 @@
 """Which parameters make up a response's variance and its shift."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ._arrays import Floats, Indices
 from ._display import Displayed, Table
 from ._errors import InputError
-from ._names import Axis, Key, Keys
+from ._names import Axis, Key, Keys, in_order
 
 Groups = Mapping[str, Keys] | Sequence[str] | None
 
@@ -59,11 +59,13 @@ def _group_of_each(parameters: Axis, groups: Groups) -> tuple[tuple[Key, ...], I
     if groups is None:
         return parameters.labels(range(parameters.size)), np.arange(parameters.size)
     if not isinstance(groups, Mapping):
+        if isinstance(groups, str | Set) or not isinstance(groups, Sized):
+            raise InputError(f"groups must be a dict or a list, not {type(groups).__name__}.")
         if len(groups) != parameters.size:
             raise InputError(f"groups has {len(groups)} labels for {parameters.size} parameters.")
         known: dict[Key, int] = {}
-        numbers = np.array([known.setdefault(str(label), len(known)) for label in groups])
-        return tuple(known), numbers
+        numbers = np.array([known.setdefault(str(label), len(known)) for label in groups], np.int64)
+        return tuple(known), in_order(groups, numbers, [parameters], "groups")
 
     numbers = np.full(parameters.size, len(groups))
     for number, (name, members) in enumerate(groups.items()):

@@ -22,8 +22,8 @@ from ._inputs import (
 )
 from ._names import Axis, Key, Keys, Names, in_order, pandas_names
 
-# Variances of larger or smaller deviations would overflow or vanish in float64.
-_LARGEST_STD, _SMALLEST_STD = 1e150, 1e-150
+# Beyond this power of ten, up or down, a moment is about to overflow or vanish in float64.
+_LARGEST_EXPONENT = 300
 
 
 class Value(NamedTuple):
@@ -85,7 +85,7 @@ class Estimate(Displayed):
 
         scale = self._mean if form == "rel_cov" else None
         if form.endswith("std"):
-            scale = self._deviations(spread, form)
+            scale = self._deviations(spread, form, pandas_names(mean, 1))
             if corr is None:
                 self._covariance = Blocks.from_deviations(scale)
                 return
@@ -95,6 +95,8 @@ class Estimate(Displayed):
     @classmethod
     def concatenate(cls, estimates: Iterable["Estimate"]) -> "Estimate":
         """Independent estimates as one, flat. It has names if all of them do."""
+        if not isinstance(estimates, Iterable):
+            raise InputError(f"estimates must be a list, not {type(estimates).__name__}.")
         parts = list(estimates)
         if not parts:
             raise InputError("estimates is empty; there is nothing to concatenate.")
@@ -180,16 +182,19 @@ class Estimate(Displayed):
     def _ordered(self, given: Any, values: Floats, argument: str) -> Floats:
         """Values in this estimate's order, if they came with labels that say otherwise."""
         labels = _labels_of(given)
-        if labels is None or labels == self.names or values.ndim != 1:
+        if labels is None or labels == self.names or values.size != len(labels):
             return values
         if argument == "mean" and set(labels) != set(self.names or ()):
             return values  # `names` renames them.
-        require_shape(values, (len(self),), argument, f"{len(self)} values")
+        require_shape(values.ravel(), (len(self),), argument, f"{len(self)} values")
         own = Axis.checked(len(labels), labels, "value", argument)
         return values[np.argsort(self._axis.match(own, argument))]
 
-    def _deviations(self, given: Any, argument: str) -> Floats:
+    def _deviations(self, given: Any, argument: str, columns: Names | None) -> Floats:
         std = self._ordered(given, finite_floats(_values_of(given), argument), argument)
+        if columns is not None:
+            table = Axis(len(self), None, "row"), Axis(len(columns), columns, "column")
+            std = in_order(given, std, table, argument)
         if std.ndim and std.shape != (len(self),):
             require_shape(std, self._shape, argument, f"means of shape {self._shape}")
         if std.min(initial=0) < 0:
@@ -197,7 +202,8 @@ class Estimate(Displayed):
             raise InputError(f"{entry(argument, index)} is {std[index]}; it cannot be negative.")
         flat = std.flatten() if std.ndim else np.full(len(self), std)
         if argument == "rel_std":
-            flat *= np.abs(self._mean)
+            with np.errstate(over="ignore"):
+                flat *= np.abs(self._mean)
         self._require_in_range(flat, argument)
         return flat
 
@@ -218,16 +224,18 @@ class Estimate(Displayed):
                 label = self._axis.label(wrong[0])
                 raise InputError(f"corr[{label!r}, {label!r}] is {diagonal[wrong[0]]}, not 1.")
         std = np.sqrt(np.abs(diagonal))
-        self._require_in_range(std if scale is None else std * np.abs(scale), argument)
+        with np.errstate(over="ignore"):
+            self._require_in_range(std if scale is None else std * np.abs(scale), argument)
         return matrix
 
-    def _require_in_range(self, std: Floats, argument: str) -> None:
-        outside = (std > _LARGEST_STD) | ((std < _SMALLEST_STD) & (std > 0))
+    def _require_in_range(self, std: Floats, argument: str, power: int = 2) -> None:
+        largest = 10.0 ** (_LARGEST_EXPONENT // power)
+        outside = (std > largest) | ((std < 1 / largest) & (std > 0))
         if outside.any():
             index = int(outside.argmax())
             raise InputError(
                 f"{argument} gives {self._axis.label(index)!r} a standard deviation of "
-                f"{std[index]:.3g}; it must be 0 or from {_SMALLEST_STD:g} to {_LARGEST_STD:g}."
+                f"{std[index]:.3g}; it must be 0 or from {1 / largest:g} to {largest:g}."
             )
 
 

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from ._errors import InputError
 from ._estimate import Estimate
 from ._inputs import require_type
 from ._measurements import observations_of
@@ -18,6 +21,12 @@ def fuse(computed: Estimate, measured: Estimate, *, observed: Keys | None = None
     """
     require_type(computed, Estimate, "computed")
     observations = observations_of(measured, computed._axis, observed)
+    shapes = [np.squeeze(part.mean).shape for part in (computed, measured)]
+    by_position = observed is None and not (computed.names and measured.names)
+    if by_position and min(map(len, shapes)) > 1 and shapes[0] != shapes[1]:
+        raise InputError(
+            f"measured has shape {measured.mean.shape}, but computed has {computed.mean.shape}."
+        )
     return Fusion(NO_PARAMETERS, computed._with(computed._covariance.compact()), observations)
 
 

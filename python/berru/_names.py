@@ -1,7 +1,7 @@
 """Names of parameters and responses, and matching by name or position."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -61,11 +61,15 @@ class Axis:
 
     def positions(self, keys: Keys, argument: str, *, distinct: bool = False) -> Indices:
         """The positions of names or of indices."""
+        if isinstance(keys, np.ndarray) and not keys.ndim:
+            keys = keys.item()
         if isinstance(keys, str) or not isinstance(keys, Iterable):
             keys = [keys]
         if isinstance(keys, set | frozenset):
             raise InputError(f"{argument} is a set, which has no order; give a list.")
-        listed: Any = keys if isinstance(keys, np.ndarray) and keys.ndim else list(keys)
+        if isinstance(keys, Mapping):
+            raise InputError(f"{argument} is a dict, whose values would be lost; give a list.")
+        listed: Any = keys if isinstance(keys, np.ndarray) else list(keys)
         if len(listed) and all(isinstance(key, str) for key in listed):
             found = self._by_name(listed, argument)
         else:

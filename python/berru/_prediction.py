@@ -10,7 +10,7 @@ from ._conditioning import Observations, condition
 from ._display import Displayed
 from ._estimate import Estimate
 from ._inputs import finite_floats
-from ._names import Key, Keys
+from ._names import Key, Keys, in_order
 
 NO_PARAMETERS = Estimate([], std=[])
 
@@ -41,7 +41,8 @@ class Prediction(Displayed):
         rows = axis.positions(candidates, "candidates")
         wanted = axis.position(target, "target")
         involved = self.responses._take(np.append(rows, wanted))
-        noise = Estimate(np.zeros(len(rows)), std=finite_floats(std, "std"))._covariance
+        errors = in_order(std, finite_floats(std, "std"), [axis.take(rows)], "std")
+        noise = Estimate(np.zeros(len(rows)), std=errors)._covariance
         planned = Observations(np.arange(len(rows)), involved._mean[:-1], noise)
         after = condition(NO_PARAMETERS, involved, planned).responses
         return Reduction(float(involved.std[-1]), float(after.std[-1]))

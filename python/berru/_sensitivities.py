@@ -1,6 +1,6 @@
 """Derivatives of responses with respect to parameters."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Floats, frozen, is_everything, require_memory, zeros
 from ._errors import InputError
 from ._estimate import Estimate
-from ._inputs import finite_floats, require_shape
+from ._inputs import as_floats, finite_floats, require_finite, require_shape
 from ._names import Axis, Keys, Names, in_order, pandas_names
 from ._tensor import Polynomial, Sparse, Tensor
 from ._tensor.base import MAX_ORDER
@@ -108,9 +108,12 @@ class Sensitivities:
                 )
         factors = np.repeat(1 / point[:, None], MAX_ORDER, axis=1)
         higher = {k: tensor.scaled(factors) for k, tensor in self._polynomial.higher.items()}
-        for tensor in higher.values():
-            tensor.values *= value[:, None]
-        self._polynomial = Polynomial(value, self.first * value[:, None] / point, higher)
+        with np.errstate(over="ignore", invalid="ignore"):
+            gradient = require_finite(self.first * value[:, None] / point, "The absolute first")
+            for k, tensor in higher.items():
+                tensor.values *= value[:, None]
+                require_finite(tensor.values, f"The absolute, packed {_ARGUMENTS[k]}")
+        self._polynomial = Polynomial(value, gradient, higher)
         return self
 
     @property
@@ -219,6 +222,8 @@ class Sensitivities:
     ) -> None:
         given = {k: tensor for k, tensor in enumerate(orders, 2) if tensor is not None}
         arrays = [k for k, tensor in given.items() if not isinstance(tensor, Entries)]
+        if isinstance(subset, Iterator):
+            subset = list(subset)
         subsets = subset if isinstance(subset, Mapping) else dict.fromkeys(arrays, subset)
         if unused := [k for k in subsets if k not in arrays]:
             raise InputError(f"subset names order {unused[0]!r}, for which no array is given.")
@@ -231,12 +236,23 @@ class Sensitivities:
                 if keys is None
                 else self._parameters.positions(keys, "subset", distinct=True)
             )
+            argument = _ARGUMENTS[k]
             if isinstance(tensor, Entries):
-                higher[k] = read_entries(tensor, _ARGUMENTS[k], m, k, self._parameters)
+                values = _table_in_order(tensor.values, [self._responses], f"{argument}.values")
+                entries = tensor._replace(values=values)
+                higher[k] = read_entries(entries, argument, m, k, self._parameters)
             elif packed:
-                higher[k] = read_packed(tensor, _ARGUMENTS[k], m, k, support)
+                values = _table_in_order(tensor, [self._responses], argument)
+                higher[k] = read_packed(values, argument, m, k, support)
             else:
-                higher[k] = read_dense(tensor, _ARGUMENTS[k], m, k, support, symmetrize)
+                values = _table_in_order(tensor, [self._parameters.take(support)] * 2, argument)
+                higher[k] = read_dense(values, argument, m, k, support, symmetrize)
         self._polynomial = self._polynomial._replace(
             higher={k: tensor for k, tensor in higher.items() if tensor.values.size}
         )
+
+
+def _table_in_order(given: Any, axes: list[Axis], argument: str) -> Floats:
+    """An array that follows `axes`, if it came as a pandas table with labels."""
+    array = as_floats(given, argument)
+    return in_order(given, array, axes, argument) if array.ndim == 2 else array

@@ -8,6 +8,8 @@ Everything is a linear function of uncorrelated latent variables, so measuring d
 directions among them and leaves the rest alone. No covariance is ever inverted.
 """
 
+import math
+
 import numpy as np
 
 from .._arrays import Floats
@@ -43,7 +45,8 @@ def condition(
     many = suits_parameter_space(parameters, responses, observations)
     try:
         route = condition_in_parameters if many else condition_in_measurements
-        return route(parameters, responses, observations, magnitudes)
+        with np.errstate(over="ignore"):
+            update = route(parameters, responses, observations, magnitudes)
     except DependentRowsError as error:
         names = listing(responses._axis.labels(observations.rows[error.rows]))
         raise InputError(
@@ -51,3 +54,8 @@ def condition(
             "the others or the prior already fix, so C_d is singular. Remove it, or give it an "
             "uncertainty."
         ) from None
+    if not math.isfinite(update.chi2):
+        raise InputError(
+            "The measurements are so far from the computed responses that chi2 overflows float64."
+        )
+    return update

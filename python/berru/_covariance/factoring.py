@@ -28,7 +28,8 @@ def from_given(matrix: Any, argument: str, axis: Axis, scale: Floats | None = No
         square *= scale[:, None]
     elif scale is not None:
         rows, columns = layout.coordinates()
-        matrices *= scale[rows] * scale[columns]
+        matrices *= scale[rows]
+        matrices *= scale[columns]
 
     def check(members: Indices, spectrum: Spectrum) -> None:
         given = matrix[np.ix_(members, members)]

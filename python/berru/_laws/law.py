@@ -33,8 +33,11 @@ class Law:
         self._law, self._label = law, f"{label}, {family.name}({listed}),"
         if any(np.ndim(value) for value in given.values()):
             raise InputError(f"{self._label} is several laws; give one for each parameter.")
-        self._shapes = tuple(float(given[name]) for name in shape_names)
-        self._location, self._scale = float(given.get("loc", 0)), float(given.get("scale", 1))
+        try:
+            self._shapes = tuple(float(given[name]) for name in shape_names)
+            self._location, self._scale = float(given.get("loc", 0)), float(given.get("scale", 1))
+        except (TypeError, ValueError):
+            raise InputError(f"{self._label} has an argument that is not a number.") from None
 
         # Freezing copies the family, so the original is the key that equal laws share.
         original = getattr(stats, family.name, None)

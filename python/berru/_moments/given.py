@@ -39,6 +39,9 @@ class Moments(Prior):
         names: Iterable[str] | None = None,
     ) -> None:
         self.estimate = Estimate(mean, cov, std=std, names=names)
+        self.estimate._require_in_range(
+            self.estimate.std.ravel(), "std" if cov is None else "cov", power=4
+        )
         if skewness is None and kurtosis is None:
             self._cumulants = self._from_tensors(third, fourth)
         elif third is None and fourth is None:

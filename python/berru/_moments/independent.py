@@ -14,6 +14,7 @@ import numpy as np
 from .. import _dense
 from .._arrays import Floats, Indices, positions_in
 from .._covariance import Covariance, Factor, from_computed
+from .._errors import InputError
 from .._estimate import Estimate
 from .._laws import Law
 from .._names import Axis, pandas_names
@@ -25,6 +26,8 @@ from .prior import Coefficients, Prior, Shape, diagonal_cumulants, is_narrow, li
 
 class IndependentPrior(Prior):
     def __init__(self, laws: Any) -> None:
+        if isinstance(laws, set | frozenset | np.ndarray) and np.ndim(laws) != 1:
+            raise InputError(f"prior must be a list or dict of laws, not {laws!r}.")
         names = list(laws) if isinstance(laws, Mapping) else pandas_names(laws)
         laws = list(laws.values() if isinstance(laws, Mapping) else laws)
         axis = Axis.checked(len(laws), names, "parameter", "prior")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._arrays import Floats, Indices, zeros
+from .._arrays import Floats, is_everything, zeros
 from .._assimilation import linear_problem
 from .._errors import InputError
 from .._estimate import Estimate
@@ -19,7 +19,7 @@ from .._inputs import (
     require_shape,
     require_type,
 )
-from .._names import Axis, Keys
+from .._names import Axis, Keys, in_order, pandas_names
 from .._sensitivities import Sensitivities
 from .result import Mode, Timeline, Transient
 
@@ -51,12 +51,15 @@ def adjust_transient(
         observed, measurement_cross_cov: As for `adjust`, over all nodes in turn.
     """
     require_choice(mode, ("global", "window", "sequential"), "mode")
-    values = [
-        finite_floats(v, f"value[{nu}]").ravel() for nu, v in enumerate(_listed(value, "value"))
-    ]
+    value = _listed(value, "value")
+    values = [finite_floats(v, f"value[{nu}]").ravel() for nu, v in enumerate(value)]
     if not values:
         raise InputError("value is empty; a transient needs at least one node.")
     heights = [len(v) for v in values]
+    axes = [
+        Axis.checked(h, pandas_names(v) if np.ndim(v) == 1 else None, "response", f"value[{nu}]")
+        for nu, (v, h) in enumerate(zip(value, heights, strict=True))
+    ]
     matrices = [
         _listed(row, f"blocks[{nu}]")
         for nu, row in enumerate(_listed(blocks, "blocks", len(values)))
@@ -76,22 +79,23 @@ def adjust_transient(
         prior = _in_turn(priors, parameters.whole)
 
     if isinstance(measured, Estimate):
-        covers_all = observed is None and len(measured) == sum(heights)
-        responses = Timeline.of(heights, measured.names if covers_all else None)
+        responses = Timeline(axes)
+        if observed is None and len(measured) == sum(heights) and not any(a.names for a in axes):
+            responses = Timeline.of(heights, measured.names)
     else:
         if observed is not None:
             raise InputError("observed needs measured to be one Estimate over all nodes.")
-        parts = _by_node(measured, "measured", heights)
+        parts = _by_node(measured, "measured", axes)
         responses = Timeline(
             [
-                Axis(h, None if p is None else p.names, "response")
-                for p, h in zip(parts, heights, strict=True)
+                axis if axis.names or part is None else part._axis
+                for part, axis in zip(parts, axes, strict=True)
             ]
         )
         observed = np.flatnonzero(np.repeat([part is not None for part in parts], heights))
         measured = _in_turn([part for part in parts if part is not None])
     if model_error is not None and not isinstance(model_error, Estimate):
-        parts = _by_node(model_error, "model_error", heights)
+        parts = _by_node(model_error, "model_error", responses.axes)
         model_error = _in_turn(
             [
                 Estimate(np.zeros(h), std=0) if p is None else p
@@ -99,7 +103,7 @@ def adjust_transient(
             ]
         )
 
-    gradient = _assembled(matrices, responses.starts, parameters.starts)
+    gradient = _assembled(matrices, responses, parameters)
     sens = Sensitivities(np.concatenate(values), gradient, responses=responses.whole.names)
     problem = linear_problem(sens, prior, measured, observed, measurement_cross_cov, model_error)
     return Transient(*problem, mode, parameters, responses)
@@ -115,15 +119,20 @@ def _listed(given: Any, argument: str, nodes: int | None = None) -> list[Any]:
     return list(given)
 
 
-def _by_node(given: Any, argument: str, heights: list[int]) -> list[Estimate | None]:
-    parts = _listed(given, argument, len(heights))
-    for nu, (part, height) in enumerate(zip(parts, heights, strict=True)):
-        if part is not None:
-            require_type(part, Estimate, f"{argument}[{nu}]")
-            if len(part) != height:
-                raise InputError(
-                    f"{argument}[{nu}] has {len(part)} values for that node's {height} responses."
-                )
+def _by_node(given: Any, argument: str, axes: Sequence[Axis]) -> list[Estimate | None]:
+    """Each node's estimate, in the order of its responses."""
+    parts = _listed(given, argument, len(axes))
+    for nu, (part, axis) in enumerate(zip(parts, axes, strict=True)):
+        if part is None:
+            continue
+        require_type(part, Estimate, f"{argument}[{nu}]")
+        if len(part) != axis.size:
+            raise InputError(
+                f"{argument}[{nu}] has {len(part)} values for that node's {axis.size} responses."
+            )
+        rows = axis.called("response").match(part._axis, f"{argument}[{nu}]")
+        if not is_everything(rows, axis.size):
+            parts[nu] = part.select(np.argsort(rows))
     return parts
 
 
@@ -154,8 +163,9 @@ def _widths(matrices: list[list[Any]]) -> list[int]:
     return widths
 
 
-def _assembled(matrices: list[list[Any]], rows: Indices, columns: Indices) -> Floats:
+def _assembled(matrices: list[list[Any]], responses: Timeline, parameters: Timeline) -> Floats:
     """S of Eq. 25. The core skips its zeros."""
+    rows, columns = responses.starts, parameters.starts
     gradient = zeros(rows[-1], columns[-1], what="The transient's sensitivity matrix")
     places = [slice(*columns[mu : mu + 2].tolist()) for mu in range(len(matrices))]
     for nu, row in enumerate(matrices):
@@ -167,6 +177,9 @@ def _assembled(matrices: list[list[Any]], rows: Indices, columns: Indices) -> Fl
                 continue
             target, argument = strip[:, places[mu]], f"blocks[{nu}][{mu}]"
             block = as_floats(given, argument)
+            if block is not given:
+                axes = responses.axes[nu], parameters.axes[mu]
+                block = in_order(given, block, axes[-block.ndim :], argument)
             if block.shape != target.shape:
                 block = np.atleast_2d(block)
                 require_shape(

@@ -1,5 +1,6 @@
 """The result of a time-dependent adjustment, node by node."""
 
+import operator
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -118,14 +119,14 @@ class Transient(Displayed):
         return len(self._responses.axes)
 
     def __getitem__(self, node: int) -> Node:
-        k = range(len(self))[node]
+        k = range(len(self))[operator.index(node)]
         if k not in self._results:
             self._results[k] = self._node(k)
         return self._results[k]
 
     def known_at(self, node: int) -> Posterior:
         """All nodes in turn, given only the measurements that inform this one."""
-        used = self._informing(range(len(self))[node])
+        used = self._informing(self._position(node))
         if len(used) == self.dof:
             return self.posterior
         return Posterior(self._before, self._observations.take(used))
@@ -135,7 +136,7 @@ class Transient(Displayed):
 
         `observed` counts within the node. The factor of C_d is extended, not computed again.
         """
-        k = Axis(len(self), None, "node").position(node, "node")
+        k = self._position(node)
         later = observations_of(measured, self._responses.axes[k].called("response"), observed)
         later = later._replace(rows=later.rows + self._responses.starts[k])
         return Transient(
@@ -146,6 +147,12 @@ class Transient(Displayed):
             self._responses,
             None if self.mode == "window" else self.posterior._extended(later),
         )
+
+    def _position(self, node: int) -> int:
+        """Negative nodes count from the end, as they do in `result[node]`."""
+        if isinstance(node, int | np.integer) and -len(self) <= node < 0:
+            node += len(self)
+        return Axis(len(self), None, "node").position(node, "node")
 
     def _informing(self, k: int) -> Indices:
         first = k - 1 if self.mode == "window" else 0
