@@ -180,3 +180,24 @@ def test_too_many_measurements_for_a_dense_c_d_are_refused_at_once():
     ).parameters
     with pytest.raises(InputError, match="GB of memory"):
         fuse(correlated, Estimate(np.zeros(m), std=1))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_updates_in_turn_keep_the_digits_of_a_joint_one(seed):
+    # The first update leaves so little of the second variance that subtraction loses digits.
+    first = np.random.default_rng(seed).normal(size=(2, 3))
+    sens, prior = Sensitivities([0, 0], first), Estimate([0, 0, 0], std=[0.1, 1e5, 10])
+    once = adjust(sens, prior, Estimate([1], std=0.01), observed=0)
+    twice = once.update(Estimate([2], std=0.1), observed=1)
+    exact = precise_kalman(prior.mean, prior.cov, first, [1, 2], np.diag([1e-4, 1e-2]))
+    np.testing.assert_allclose(twice.parameters.std, exact.std, rtol=1e-6)
+
+
+def test_a_narrow_posterior_keeps_its_digits_beside_correlated_measurements():
+    sens = Sensitivities([0, 0], [[1, 1, 0], [0, 0, 1]])
+    prior = Estimate([0, 0, 0], std=[1e6, 1e6, 1])
+    narrow = adjust(sens, prior, Estimate([1], std=1e-3), observed=0).parameters
+    posterior = adjust(
+        sens, narrow, Estimate([1], std=1), observed=1, measurement_cross_cov=[[0], [0], [0.5]]
+    )
+    assert posterior.responses.std == pytest.approx([1e-3, np.sqrt(0.75)], rel=1e-6)

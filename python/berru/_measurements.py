@@ -44,11 +44,15 @@ def correlated_with(
     if not cross.any():
         return prior, observations
 
-    blocks = as_blocks(prior._covariance)
+    covariance, blocks = prior._covariance, as_blocks(prior._covariance)
     shared = blocks.inverse.times_root(cross.T)
-    noise = from_difference(measured.cov - gram(shared), measured._covariance.diagonal)
-    if noise is not None and _reproduces(blocks, shared, cross, measured):
-        return prior._with(blocks), observations._replace(noise=noise, shared=shared)
+    if _reproduces(blocks, shared, cross, measured):
+        if blocks is not covariance:
+            # A posterior keeps its own root, which holds digits that its matrix has lost.
+            shared = covariance.times_root(blocks.inverse.root_times(shared))
+        noise = from_difference(measured.cov - gram(shared), measured._covariance.diagonal)
+        if noise is not None:
+            return prior, observations._replace(noise=noise, shared=shared)
 
     # The joint matrix is indefinite. Either rounding explains that, or it is refused.
     require_memory(3 * (n + k) ** 2, "The joint covariance of parameters and measurements")

@@ -8,12 +8,13 @@ import numpy as np
 from .. import _core
 from .._arrays import Floats, Indices, empty
 from .._covariance import Basis, Covariance
-from .._dense import gram, product
+from .._dense import gram, product, squared_norms
 from .._errors import InputError
 
 # Past this, forming C has cost digits that a further pass over G recovers.
 _AMPLIFICATION = 1e5
 _MOST_PASSES = 24
+_ROUNDING = 4 * sys.float_info.epsilon
 
 
 class DependentRowsError(Exception):
@@ -48,11 +49,13 @@ def whiten(covariance: Covariance, magnitudes: Floats | None = None) -> Whitenin
 
     step, amplification = _inverse_cholesky(matrix)
     whitener, rows = step, covariance.times_root(step)
+    # A posterior's matrix comes from a subtraction, so it can have fewer digits than its root.
+    amplification = max(amplification, np.abs(squared_norms(rows) - 1).max(initial=0) / _ROUNDING)
     for _ in range(_MOST_PASSES):
         if magnitudes is not None:
             _require_independent(whitener, np.maximum(std, magnitudes), 1e-13)
         if amplification <= _AMPLIFICATION:
-            rounding = 4 * sys.float_info.epsilon * amplification
+            rounding = _ROUNDING * amplification
             return Whitening(whitener, Basis(rows, rounding, magnitudes is not None))
         if not np.diagonal(matrix := gram(rows)).all():
             break

@@ -26,8 +26,8 @@ from .prior import Coefficients, Prior, Shape, diagonal_cumulants, is_narrow, li
 
 class IndependentPrior(Prior):
     def __init__(self, laws: Any) -> None:
-        if isinstance(laws, set | frozenset | np.ndarray) and np.ndim(laws) != 1:
-            raise InputError(f"prior must be a list or dict of laws, not {laws!r}.")
+        if isinstance(laws, set | frozenset) or getattr(laws, "ndim", 1) != 1:
+            raise InputError(f"prior must be a list or dict of laws, not {type(laws).__name__}.")
         names = list(laws) if isinstance(laws, Mapping) else pandas_names(laws)
         laws = list(laws.values() if isinstance(laws, Mapping) else laws)
         axis = Axis.checked(len(laws), names, "parameter", "prior")
