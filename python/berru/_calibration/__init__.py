@@ -1,0 +1,7 @@
+"""Nonlinear calibration: the mode of the true posterior, and its covariance there."""
+
+from .calibrate import calibrate
+from .experiment import Experiment
+from .result import Calibration
+
+__all__ = ["Calibration", "Experiment", "calibrate"]
