@@ -58,7 +58,6 @@ void multiply_tile(const Product& job, const double* left, const double* right, 
   const bool whole = out.rows == kTileRows && out.cols == kWidth && out.col_stride == 1;
   RegisterTile<kTileRows, kVectors> tile;
   if (whole) tile.each([&](int i, int v) { __builtin_prefetch(out.row(i) + v * kLanes, 1); });
-#pragma GCC unroll 2
   for (Index k = 0; k < depth; ++k, left += kTileWidth, right += kTileWidth) {
     __builtin_prefetch(upcoming + k * kUpcomingStep, 0, 2);
     tile.add([&](int i) { return left[i]; }, right);

@@ -40,51 +40,37 @@ class Filter:
 
     def remove_some(self, precision: Covariance, chi2: float) -> None:
         """Removes at least one of those kept, whose C_d^-1 and chi2 are given."""
-        deviations, count = self._deviations[self.kept], len(self.kept)
-        weighted, diagonal = precision.apply(deviations[None])[0], precision.diagonal.copy()
-        fixed = None if self._fixed_scores is None else self._fixed_scores[self.kept]
-        least_chi2, least_diagonal = _SPENT * chi2, _SPENT * diagonal
-        gone: list[int] = []
-        fetched: dict[int, Floats] = {}
-        downdates = empty(min(count, 4 * _ROWS_AT_ONCE), count)
+        deviations, size = self._deviations[self.kept], len(self.kept)
+        if size == 1:
+            raise InputError(f"target_chi2 is {self._target}, which no measurement meets alone.")
+        unit = precision.diagonal**-0.5
+        state = np.ones((4, size))
+        rank, weighted, diagonal, scores = state
+        weighted[:] = precision.apply(deviations[None])[0] * unit
+        ranking = _core.Ranking.DROP_IN_CHI2
+        if self._fixed_scores is not None:
+            ranking, rank[:] = _core.Ranking.FIXED, self._fixed_scores[self.kept]
+        elif self._method == "iter_diag":
+            ranking, rank[:] = _core.Ranking.UPDATED_DIAGONAL, (deviations / unit) ** 2
+        _core.score_measurements(ranking, state)
 
-        while not gone or (chi2 > self._target * (count - len(gone)) and chi2 > least_chi2):
-            if count - len(gone) == 1:
-                raise InputError(
-                    f"target_chi2 is {self._target}, which no measurement meets alone."
-                )
-            if fixed is not None:
-                scores = fixed.copy()
-            elif self._method == "delta_chi":
-                scores = weighted**2 / diagonal
-            else:
-                scores = deviations**2 * diagonal
-            scores[gone] = -1
-            if (worst := int(scores.argmax())) not in fetched:
-                likely = [
-                    i
-                    for i in np.argsort(-scores, kind="stable")[: 2 * _ROWS_AT_ONCE].tolist()
-                    if i not in fetched
-                ]
-                batch = np.array(likely[:_ROWS_AT_ONCE])
-                fetched.update(zip(batch.tolist(), precision.rows(batch), strict=True))
+        # The chi2 at which to stop, before each removal. The last measurement always stays.
+        limits = np.maximum(self._target * np.arange(size, 1, -1), _SPENT * chi2)
+        limits[0] = -1
+        gone, count = np.empty(size, np.int64), 0
+        batches: list[Floats] = []
+        while count < len(limits) and chi2 > limits[count] and diagonal.min() >= _SPENT:
+            likely = np.argsort(-scores, kind="stable")[:_ROWS_AT_ONCE]
+            rows = np.multiply(precision.rows(likely), unit, order="C")
+            rows *= unit[likely, None]
+            for earlier in batches:
+                _core.add_product(-1.0, earlier[:, likely].T, earlier, rows)
+            downdates, stops = empty(*rows.shape), limits[count : count + len(rows)]
+            done, chi2 = _core.remove_measurements(
+                ranking, state, chi2, stops, _SPENT, likely, rows, gone[count:], downdates
+            )
+            batches.append(downdates[:done])
+            count += done
 
-            if len(gone) == len(downdates):
-                downdates = np.vstack([downdates, empty(*downdates.shape)])
-            earlier, row = downdates[: len(gone)], downdates[len(gone) : len(gone) + 1]
-            row[:] = fetched[worst]
-            _core.add_product(-1.0, earlier[:, worst][None], earlier, row)
-            pivot = diagonal[worst] ** 0.5
-            row /= pivot
-            step = weighted[worst] / pivot
-            chi2 -= step**2
-            weighted -= step * row[0]
-            diagonal -= row[0] ** 2
-
-            gone.append(worst)
-            diagonal[worst], least_diagonal[worst] = precision.diagonal[worst], -np.inf
-            if (diagonal < least_diagonal).any():
-                break
-
-        self.removed += self.kept[gone].tolist()
-        self.kept = np.delete(self.kept, gone)
+        self.removed += self.kept[gone[:count]].tolist()
+        self.kept = np.delete(self.kept, gone[:count])
