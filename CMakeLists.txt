@@ -46,7 +46,9 @@ if(BERRU_PYTHON)
   install(TARGETS _cpu DESTINATION berru)
 
   # The core's headers hold no Eigen types, so one build of the bindings serves every module.
-  add_library(bindings OBJECT cpp/bindings/core.cpp)
+  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+  list(FILTER binding_sources EXCLUDE REGEX "/cpu\\.cpp$")
+  add_library(bindings OBJECT ${binding_sources})
   target_link_libraries(bindings PRIVATE pybind11::module)
   foreach(set IN LISTS instruction_sets)
     pybind11_add_module(${set} $<TARGET_OBJECTS:bindings>)

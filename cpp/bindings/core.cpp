@@ -4,6 +4,7 @@
 #include "berru/blocks.h"
 #include "berru/cholesky.h"
 #include "berru/contraction.h"
+#include "berru/filtering.h"
 #include "berru/packing.h"
 #include "berru/product.h"
 #include "berru/reduction.h"
@@ -12,6 +13,7 @@
 #include "berru/threads.h"
 #include "berru/transform.h"
 #include "bindings/casters.h"
+#include "bindings/parts.h"
 
 namespace py = pybind11;
 using namespace berru;
@@ -35,6 +37,13 @@ PYBIND11_MODULE(kernels, module) {
   define("inverse_cholesky", inverse_cholesky);
   define("symmetric_eigen", symmetric_eigen);
 
+  py::enum_<Ranking>(module, "Ranking", py::module_local())
+      .value("DROP_IN_CHI2", Ranking::kDropInChi2)
+      .value("UPDATED_DIAGONAL", Ranking::kUpdatedDiagonal)
+      .value("FIXED", Ranking::kFixed);
+  define("score_measurements", score_measurements);
+  define("remove_measurements", remove_measurements);
+
   define("label_blocks", label_blocks);
   define("factor_blocks", factor_blocks);
   define("invert_blocks", invert_blocks);
@@ -55,4 +64,8 @@ PYBIND11_MODULE(kernels, module) {
   define("transform", transform);
   define("add_transformed_gram", add_transformed_gram);
   define("apply_monomial_covariance", apply_monomial_covariance);
+
+  bind_kernels(module);
+  bind_jacobian(module);
+  bind_stepper(module);
 }

@@ -1,7 +1,7 @@
 """Predictive modeling: best-estimate results with reduced uncertainties."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from ._assimilation import adjust, assimilate
 from ._contributions import Contributions
@@ -17,29 +17,69 @@ from ._tensor import packed_indices
 from ._transient import Transient, adjust_transient
 from ._version import __version__
 
+if TYPE_CHECKING:
+    from . import nuclear
+    from ._calibration import Experiment, calibrate
+    from ._checking import check_derivatives
+    from ._differentiation import sensitivities
+    from ._models.blackbox import BlackBox
+    from ._models.model import ModelError
+    from ._models.ode import ODE
+    from ._models.signal import Signal
+    from ._models.steady import Steady
+
+# These load on first use, so that the closed-form methods do not wait for a compiler or SciPy.
+_MODULE_OF = {
+    "BlackBox": "._models.blackbox",
+    "Experiment": "._calibration",
+    "ModelError": "._models.model",
+    "ODE": "._models.ode",
+    "Signal": "._models.signal",
+    "Steady": "._models.steady",
+    "calibrate": "._calibration",
+    "check_derivatives": "._checking",
+    "sensitivities": "._differentiation",
+}
+
 __all__ = [
+    "ODE",
+    "BlackBox",
     "Contributions",
     "Entries",
     "Estimate",
+    "Experiment",
     "Fusion",
     "InputError",
+    "ModelError",
     "Moments",
     "Posterior",
     "Propagation",
     "Sensitivities",
+    "Signal",
+    "Steady",
     "Transient",
     "__version__",
     "adjust",
     "adjust_transient",
     "assimilate",
+    "calibrate",
+    "check_derivatives",
     "fuse",
+    "nuclear",
     "packed_indices",
     "propagate",
     "repair_covariance",
+    "sensitivities",
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     if name == "nuclear":
         return import_module(".nuclear", __name__)
+    if name in _MODULE_OF:
+        return getattr(import_module(_MODULE_OF[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

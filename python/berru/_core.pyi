@@ -1,4 +1,6 @@
 # Each function is documented in the header of cpp/berru that declares it.
+from enum import Enum
+
 from ._arrays import Floats, Indices
 
 _Layout = tuple[Indices, Indices, Indices]
@@ -13,6 +15,25 @@ def add_product(scale: float, a: Floats, b: Floats, out: Floats, /) -> None: ...
 def add_gram(scale: float, a: Floats, out: Floats, /) -> None: ...
 def inverse_cholesky(a: Floats, out: Floats, /) -> float: ...
 def symmetric_eigen(a: Floats, values: Floats, vectors: Floats, /) -> None: ...
+
+class Ranking(Enum):
+    DROP_IN_CHI2 = 0
+    UPDATED_DIAGONAL = 1
+    FIXED = 2
+
+def score_measurements(ranking: Ranking, state: Floats, /) -> None: ...
+def remove_measurements(
+    ranking: Ranking,
+    state: Floats,
+    chi2: float,
+    limits: Floats,
+    least_diagonal: float,
+    candidates: Indices,
+    rows: Floats,
+    removed: Indices,
+    downdates: Floats,
+    /,
+) -> tuple[int, float]: ...
 def label_blocks(matrix: Floats, labels: Indices, /) -> None: ...
 def factor_blocks(
     layout: _Layout,
@@ -54,3 +75,76 @@ def apply_monomial_covariance(
     out: Floats,
     /,
 ) -> None: ...
+
+class Kernel:
+    def __init__(
+        self,
+        code: int,
+        data: int,
+        lanes: int,
+        scratch_size: int,
+        flops: float,
+        input_sizes: list[int],
+        output_sizes: list[int],
+        pass_sizes: list[int],
+        /,
+    ) -> None: ...
+
+def evaluate(kernel: Kernel, inputs: list[Floats], outputs: list[Floats], /) -> None: ...
+def runtime_functions() -> dict[str, int]: ...
+
+class Sparsity:
+    def __init__(self, starts: Indices, rows: Indices, colours: Indices, /) -> None: ...
+
+class Jacobian:
+    def __init__(self, tangent: Kernel, sparsity: Sparsity, /) -> None: ...
+    def evaluate(self, inputs: list[Floats], /) -> None: ...
+    def factor(self, identity: float, scale: float, /) -> bool: ...
+    def solve(self, columns: Floats, transposed: bool, /) -> None: ...
+
+_Mesh = tuple[Floats, Indices, Floats]
+
+class StepError(Exception):
+    args: tuple[str, float, int]
+
+class Dynamics:
+    def __init__(
+        self,
+        method: str,
+        copies: int,
+        rhs: Kernel,
+        observe: Kernel,
+        rhs_adjoint: Kernel | None,
+        observe_adjoint: Kernel | None,
+        tangent: Kernel | None,
+        sparsity: Sparsity | None,
+        /,
+    ) -> None: ...
+
+def least_adjoint_memory(dynamics: Dynamics, /) -> int: ...
+def integrate(
+    dynamics: Dynamics, mesh: _Mesh, states: Floats, parameters: Floats, outputs: Floats, /
+) -> None: ...
+def integrate_adjoint(
+    dynamics: Dynamics,
+    mesh: _Mesh,
+    states: Floats,
+    parameters: Floats,
+    weights: Floats,
+    memory: int,
+    outputs: Floats,
+    state_gradients: Floats,
+    parameter_gradients: Floats,
+    /,
+) -> None: ...
+def integrate_adaptively(
+    dynamics: Dynamics,
+    control: tuple[float, Floats, float, int, bool],
+    start: float,
+    knots: Floats,
+    output_times: Floats,
+    state: Floats,
+    parameters: Floats,
+    outputs: Floats,
+    /,
+) -> Floats: ...

@@ -1,0 +1,217 @@
+#include <cmath>
+#include <limits>
+
+#include "berru/simd.h"
+#include "berru/stepper.h"
+
+namespace berru {
+namespace {
+
+using ConstArray = Eigen::Map<const Eigen::ArrayXd>;
+
+// Measures a step's error against each element's own size, so that no unit matters.
+class Tolerance {
+ public:
+  Tolerance(const ErrorControl& control, Index size, Index copies, Index lanes)
+      : rtol_(control.rtol),
+        block_(size / copies),
+        automatic_(control.atol.size == 0),
+        peak_(Eigen::ArrayXd::Zero(size)),
+        ratio_(size),
+        atol_(Eigen::ArrayXd::Zero(block_)),
+        lower_peak_(block_) {
+    require(automatic_ || control.atol.size * lanes == block_, "one atol for each state");
+    for (Index i = 0; !automatic_ && i < block_; ++i) atol_[i] = control.atol[i / lanes];
+  }
+
+  void accept(const double* x) {
+    peak_ = peak_.max(ConstArray(x, peak_.size()).abs());
+    largest_ = std::max(largest_, peak_.head(block_).maxCoeff());
+  }
+
+  // The largest error as a multiple of what is allowed.
+  double excess(const double* x, const double* next, const double* error) {
+    // While every state is still zero, the first trial step shows how large they will be.
+    if (largest_ == 0) largest_ = ConstArray(next, block_).abs().maxCoeff();
+    // A state that is zero but for rounding cannot be held to its own size, nor can a derivative.
+    const double floor = 1e-300 + (automatic_ ? std::min(kRounding * largest_, 1e-10) : 0);
+    for (Index first = 0; first < peak_.size(); first += block_) {
+      const auto part = [&](const double* values) {
+        return ConstArray(values + first, block_).abs();
+      };
+      const auto peak = peak_.segment(first, block_);
+      const auto allowed = floor + atol_ + rtol_ * part(x).max(part(next)).max(1e-6 * peak);
+      if (first == 0) {
+        ratio_.head(block_) = part(error) / allowed;
+        if (block_ < peak_.size()) lower_peak_ = peak;
+      } else {
+        ratio_.segment(first, block_) = part(error) / (allowed + kRounding * lower_peak_);
+        lower_peak_ = lower_peak_.max(peak);
+      }
+    }
+    return ratio_.maxCoeff();
+  }
+
+  // The element that decided the last excess.
+  Index worst() const { return std::max_element(ratio_.begin(), ratio_.end()) - ratio_.begin(); }
+
+  void reject(const double* next) {
+    foreseen_ = std::max(foreseen_, ConstArray(next, peak_.size()).abs().maxCoeff());
+  }
+
+  // Whether an error is negligible beside the largest value so far, in accepted or trial steps.
+  bool is_small_beside_all(const double* error) const {
+    const double largest = std::max(peak_.maxCoeff(), foreseen_);
+    return ConstArray(error, peak_.size()).abs().maxCoeff() <= 0.1 * rtol_ * largest;
+  }
+
+ private:
+  static constexpr double kRounding = 1e-14;
+  const double rtol_;
+  const Index block_;
+  const bool automatic_;
+  Eigen::ArrayXd peak_, ratio_, atol_, lower_peak_;
+  double largest_ = 0, foreseen_ = 0;
+};
+
+class AdaptiveRun {
+ public:
+  AdaptiveRun(const Dynamics& dynamics, const ErrorControl& control, double start, double end,
+              const double* state, const double* parameters)
+      : stepper_(dynamics, parameters),
+        control_(control),
+        tolerance_(control, stepper_.size(), dynamics.copies, dynamics.rhs->lanes),
+        is_explicit_(stepper_.tableau().diagonal == 0),
+        end_(end),
+        times_{start},
+        step_(1e-4 * (end - start)) {
+    x_ = stepper_.arrays(memory_, 3);
+    next_ = x_ + stepper_.stride(), error_ = next_ + stepper_.stride();
+    std::copy_n(state, stepper_.size(), x_);
+    tolerance_.accept(x_);
+  }
+
+  void run_to(double stop) {
+    while (times_.back() < stop) {
+      if (++attempts_ % 16 == 0) poll_for_interrupt();
+      if (attempts_ > control_.most_steps) fail(StepFailure::kTooManySteps, tolerance_.worst());
+      attempt(stop);
+    }
+  }
+
+  // The right-hand side may jump here.
+  void pass_knot() { slope_known_ = false; }
+  void observe(double* out) { stepper_.observe(times_.back(), x_, out); }
+  Index output_size() const { return stepper_.output_size(); }
+  std::vector<double> times() && { return std::move(times_); }
+
+ private:
+  [[noreturn]] void fail(StepFailure::Reason reason, Index element) const {
+    throw StepFailure{reason, times_.back(), element};
+  }
+
+  void attempt(double stop) {
+    const double t = times_.back();
+    const double shortest = 16 * std::numeric_limits<double>::epsilon() * std::abs(t) + 1e-200;
+    step_ = std::max(std::min(step_, control_.longest_step), shortest);
+    // Equal steps up to the stop avoid a sliver at the end.
+    const double count = std::ceil((stop - t) / step_ - 0.01);
+    const double to = count <= 1 ? stop : t + (stop - t) / count, h = to - t;
+
+    const bool converged = stepper_.advance(t, h, x_, next_, nullptr, slope_known_);
+    slope_known_ = is_explicit_;
+    std::optional<Index> not_finite;
+    if (converged) {
+      stepper_.estimate_error(t, h, next_, error_);
+      not_finite = stepper_.first_not_finite(next_);
+      if (!not_finite) not_finite = stepper_.first_not_finite(error_);
+    }
+    if (!converged || not_finite) {
+      if (step_ <= shortest) {
+        fail(converged ? StepFailure::kNotFinite : StepFailure::kNoConvergence,
+             not_finite.value_or(stepper_.least_converged()));
+      }
+      step_ = h / 8, rejected_ = true;
+      return;
+    }
+
+    const double excess = tolerance_.excess(x_, next_, error_);
+    const double growth = 0.85 * std::pow(excess + 1e-12, -1.0 / stepper_.tableau().error_order);
+    if (excess > 1 && step_ > shortest) {
+      tolerance_.reject(next_);
+      step_ = h * std::max(growth, 0.1), rejected_ = true;
+      return;
+    }
+    // Where a value first leaves zero with a jump in slope, no step resolves it to its own size.
+    if (excess > 1 && (++forced_ > 10000 || !tolerance_.is_small_beside_all(error_))) {
+      fail(StepFailure::kStepTooSmall, tolerance_.worst());
+    }
+
+    if (is_explicit_ && control_.stop_if_stiff && times_.size() % 4 == 0) watch_stiffness(h);
+    // An implicit method keeps its step, and so its factor, unless the gain is large.
+    const bool keep = !is_explicit_ && growth > 0.95 && growth < 1.4;
+    step_ = keep ? h : std::min(h * growth, (rejected_ ? 1 : 8) * step_);
+    rejected_ = false;
+    times_.push_back(to);
+    std::swap(x_, next_);
+    tolerance_.accept(x_);
+    if (is_explicit_) stepper_.reuse_last_slope();
+  }
+
+  // The last stage and the end of the step share a time, so they estimate the largest eigenvalue.
+  // Accuracy alone would keep h times that well below 1.
+  void watch_stiffness(double h) {
+    const int stages = stepper_.tableau().stages;
+    const auto vector = [&](const double* values) { return ConstVector(values, stepper_.size()); };
+    const double* const last_stage = stepper_.scratch_stages() + stages % 2 * stepper_.stride();
+    const double slopes =
+        (vector(stepper_.slope(stages)) - vector(stepper_.slope(stages - 1))).norm();
+    stiff_steps_ = h * slopes > (vector(next_) - vector(last_stage)).norm()
+                       ? stiff_steps_ + 2
+                       : std::max(0, stiff_steps_ - 1);
+    // An implicit step costs tens of explicit ones, and more for a large state.
+    const double worthwhile = 2000 * std::max(1.0, std::cbrt(stepper_.size()));
+    if (stiff_steps_ > 20 && end_ - times_.back() > worthwhile * h) fail(StepFailure::kStiff, 0);
+  }
+
+  Stepper stepper_;
+  const ErrorControl& control_;
+  Tolerance tolerance_;
+  const bool is_explicit_;
+  const double end_;
+  std::vector<double> times_;
+  double step_;
+  Buffer memory_;
+  double *x_, *next_, *error_;
+  bool slope_known_ = false, rejected_ = false;
+  Index attempts_ = 0, forced_ = 0;
+  int stiff_steps_ = 0;
+};
+
+}  // namespace
+
+std::vector<double> integrate_adaptively(const Dynamics& dynamics, const ErrorControl& control,
+                                         double start, Span<const double> knots,
+                                         Span<const double> output_times, Span<const double> state,
+                                         Span<const double> parameters, Span<double> outputs) {
+  const Kernel& rhs = *dynamics.rhs;
+  require(tableau_named(dynamics.method).error_order > 0 && output_times.size > 0 &&
+              state.size == rhs.input_sizes[2] * rhs.lanes &&
+              parameters.size == rhs.input_sizes[3] * rhs.lanes &&
+              outputs.size == output_times.size * dynamics.observe->output_sizes[0] * rhs.lanes,
+          "the arrays of an integration must match its kernels");
+  AdaptiveRun run(dynamics, control, start, output_times[output_times.size - 1], state.data,
+                  parameters.data);
+  const double* knot = knots.begin();
+  for (Index j = 0; j < output_times.size; ++j) {
+    for (; knot != knots.end() && *knot <= output_times[j]; ++knot) {
+      run.run_to(*knot);
+      run.pass_knot();
+    }
+    run.run_to(output_times[j]);
+    run.observe(outputs.data + j * run.output_size());
+  }
+  return std::move(run).times();
+}
+
+}  // namespace berru

@@ -1,0 +1,144 @@
+#include "berru/stepper.h"
+
+#include <cmath>
+#include <utility>
+
+#include "berru/reduction.h"
+#include "berru/stepper_sum.h"
+
+namespace berru {
+namespace {
+
+constexpr double kOnes[kMostStages] = {1, 1, 1, 1, 1, 1, 1};
+
+}  // namespace
+
+Stepper::Stepper(const Dynamics& dynamics, const double* parameters)
+    : dynamics_(dynamics),
+      tableau_(tableau_named(dynamics.method)),
+      parameters_(parameters),
+      lanes_(dynamics.rhs->lanes),
+      size_(dynamics.rhs->output_sizes[0] * lanes_),
+      stride_(ceil_div(size_, kMostLanes) * kMostLanes),
+      parameter_size_(dynamics.rhs->input_sizes[3] * lanes_),
+      rhs_(*dynamics.rhs),
+      observe_(*dynamics.observe) {
+  require(lanes_ <= kMostLanes, "a kernel has too many lanes");
+  const int stages = tableau_.stages;
+  double* next = arrays(memory_, 2 * stages + 4);
+  const auto take = [&](Index count) { return std::exchange(next, next + count * stride_); };
+  for (int i = 0; i <= stages; ++i) slopes_[i] = take(1);
+  scratch_stages_ = take(stages);
+  for (double*& work : work_) work = take(1);
+
+  if (dynamics.rhs_adjoint) {
+    rhs_adjoint_.emplace(*dynamics.rhs_adjoint);
+    observe_adjoint_.emplace(*dynamics.observe_adjoint);
+    parameter_term_.resize(parameter_size_);
+  }
+  if (tableau_.diagonal != 0) {
+    require(dynamics.tangent && dynamics.sparsity, "an implicit method needs a Jacobian");
+    jacobian_.emplace(*dynamics.tangent, *dynamics.sparsity);
+    one_lane_.resize((size_ + parameter_size_) / lanes_ / dynamics.copies);
+  }
+}
+
+double* Stepper::arrays(Buffer& memory, Index count) const {
+  double* const first = memory.reserve(count * stride_);
+  for (Index i = 0; i < count; ++i)
+    std::fill(first + i * stride_ + size_, first + (i + 1) * stride_, 0.0);
+  return first;
+}
+
+void Stepper::set_time(double t, double inside) {
+  for (Index lane = 0; lane < kMostLanes; lane += kLanes) {
+    store(time_ + lane, broadcast(t));
+    store(inside_ + lane, broadcast(inside));
+  }
+}
+
+bool Stepper::advance(double t, double h, const double* x, double* next, double* stages,
+                      bool slope_known) {
+  if (jacobian_) return advance_implicitly(t, h, x, next, stages ? stages : scratch_stages_);
+  const double* state = x;
+  for (int i = 0; i < tableau_.stages; ++i) {
+    const bool last = i + 1 == tableau_.stages;
+    // Stages that nobody keeps alternate between two arrays, which stay in cache.
+    double* const following = last     ? next
+                              : stages ? stages + (i + 1) * stride_
+                                       : scratch_stages_ + i % 2 * stride_;
+    const Sum sum = stage_sum(last ? tableau_.b : tableau_.a[i + 1], i + 1, h, x, following);
+    if (i == 0 && slope_known) {
+      sum.everywhere(size_);
+    } else {
+      set_time(t + tableau_.c[i] * h, t + h / 2);
+      const double* const inputs[] = {time_, inside_, state, parameters_};
+      rhs_(inputs, &slopes_[i], sum);
+    }
+    state = following;
+  }
+  return true;
+}
+
+void Stepper::estimate_error(double t, double h, const double* next, double* error) {
+  const int stages = tableau_.stages;
+  if (jacobian_) {
+    stage_sum(tableau_.error, stages, h, nullptr, error).everywhere(size_);
+    return solve(error, false);  // This damps the stiff components as the step itself does.
+  }
+  set_time(t + h, t + h / 2);
+  const double* const inputs[] = {time_, inside_, next, parameters_};
+  rhs_(inputs, &slopes_[stages], stage_sum(tableau_.error, stages + 1, h, nullptr, error));
+}
+
+bool Stepper::reverse(double t, double h, const double* x, const double* stages, double* weights,
+                      double* gradient) {
+  if (jacobian_) {
+    if (!reverse_implicitly(t, h, stages, weights, gradient)) return false;
+    stage_sum(kOnes, tableau_.stages, 1, weights, weights).everywhere(size_);
+    return true;
+  }
+  const int last = tableau_.stages - 1;
+  weight_sum(last, h, weights, work_[last % 2]).everywhere(size_);
+  for (int i = last; i >= 0; --i) {
+    set_time(t + tableau_.c[i] * h, t + h / 2);
+    const double* const inputs[] = {time_, inside_, i ? stages + i * stride_ : x, parameters_,
+                                    work_[i % 2]};
+    double* const outputs[] = {slopes_[i], parameter_term_.data()};
+    (*rhs_adjoint_)(inputs, outputs,
+                    i ? weight_sum(i - 1, h, weights, work_[(i - 1) % 2])
+                      : stage_sum(kOnes, last + 1, 1, weights, weights));
+    add_parameter_gradient(gradient);
+  }
+  return true;
+}
+
+void Stepper::add_parameter_gradient(double* gradient) const {
+  const double* const term = parameter_term_.data();
+  for (Index i = 0; i < parameter_size_; ++i) gradient[i] += term[i];
+}
+
+void Stepper::observe(double t, const double* x, double* out) {
+  set_time(t, t);
+  const double* const inputs[] = {time_, inside_, x, parameters_};
+  observe_(inputs, &out);
+}
+
+void Stepper::observe_reverse(double t, const double* x, const double* output_weights,
+                              double* weights, double* gradient) {
+  if (std::all_of(output_weights, output_weights + output_size(), [](double w) { return w == 0; }))
+    return;
+  set_time(t, t);
+  const double* const inputs[] = {time_, inside_, x, parameters_, output_weights};
+  double* const outputs[] = {work_[0], parameter_term_.data()};
+  (*observe_adjoint_)(inputs, outputs, Sum(weights).add(1, work_[0]).add(1, weights));
+  add_parameter_gradient(gradient);
+}
+
+std::optional<Index> Stepper::first_not_finite(const double* x) const {
+  if (size_ > 4096 ? all_finite(row_major(x, 1, size_)) : (ConstVector(x, size_) * 0.0).sum() == 0)
+    return std::nullopt;
+  return std::find_if(x, x + size_, [](double value) { return !std::isfinite(value); }) - x;
+}
+
+}  // namespace berru

@@ -1,0 +1,140 @@
+// The stages of a diagonally implicit method. They are solved to rounding, so that the step is a
+// smooth function of its inputs and its derivatives are those of the method.
+//
+// The Jacobian of all the copies is block triangular with the first copy's on its diagonal, so
+// iterating with that one factor converges for every copy and lane.
+#include <cmath>
+
+#include "berru/stepper_sum.h"
+
+namespace berru {
+namespace {
+
+struct Change {
+  double size = 0;
+  Index element = 0;
+};
+
+// The largest correction relative to its value. Values far below the others may be pure rounding.
+Change relative_change(const double* correction, const double* values, Index first, Index count) {
+  const auto change = ConstVector(correction + first, count).array().abs();
+  const auto value = ConstVector(values + first, count).array().abs();
+  Change largest;
+  const double floor = 1e-4 * value.maxCoeff() + 1e-300;
+  Eigen::Index element = 0;
+  largest.size = (change / (value + floor)).maxCoeff(&element);
+  largest.element = first + element;
+  return largest;
+}
+
+}  // namespace
+
+bool Stepper::refactor(double step, const double* state) {
+  const Index states = size_ / lanes_ / dynamics_.copies;
+  for (Index i = 0; i < static_cast<Index>(one_lane_.size()); ++i) {
+    one_lane_[i] = i < states ? state[i * lanes_] : parameters_[(i - states) * lanes_];
+  }
+  const double* const inputs[] = {time_, inside_, one_lane_.data(), one_lane_.data() + states};
+  jacobian_->evaluate(inputs);
+  const bool regular = jacobian_->factor(1, -step);
+  factored_step_ = regular ? step : 0;
+  return regular;
+}
+
+void Stepper::solve(double* columns, bool transposed) {
+  const Index block = size_ / dynamics_.copies;
+  for (Index first = 0; first < size_; first += block) {
+    jacobian_->solve(row_major(columns + first, block / lanes_, lanes_), transposed);
+  }
+}
+
+// Drives residual(out), whose Jacobian in `unknown` is step J - I or its transpose, to zero.
+template <class Residual>
+bool Stepper::iterate(double step, const double* state, double* unknown, bool transposed,
+                      const Residual& residual) {
+  constexpr double kConverged = 2e-15, kRounding = 1e-9;
+  constexpr int kMostIterations = 60, kMostFactors = 16;
+  const Index block = size_ / dynamics_.copies;
+  // This copy depends on no other, so its progress says whether the factor is good enough.
+  const Index leading = transposed ? size_ - block : 0;
+  double* const correction = work_[2];
+
+  bool stale = std::abs(step - factored_step_) > 1e-6 * step;
+  double leading_before = HUGE_VAL, before = HUGE_VAL;
+  for (int iteration = 0, factors = 0; iteration < kMostIterations; ++iteration) {
+    if (stale && (++factors > kMostFactors || !refactor(step, state))) return false;
+    residual(correction);
+    if (const auto element = first_not_finite(correction)) {
+      least_converged_ = *element;
+      return false;
+    }
+    solve(correction, transposed);
+    Sum(unknown).add(1, correction).add(1, unknown)(0, size_);
+
+    Change largest, lead;
+    for (Index first = 0; first < size_; first += block) {
+      const Change change = relative_change(correction, unknown, first, block);
+      if (first == leading) lead = change;
+      if (change.size >= largest.size) largest = change;
+    }
+    least_converged_ = largest.element;
+    const double size = largest.size;
+    // Once the coupling has passed through all copies, the last ratio foretells the next change.
+    const bool settled = iteration >= dynamics_.copies;
+    if (size < kConverged || (settled && size < kRounding && size * size < kConverged * before))
+      return true;
+    if (settled && size > before / 2 && size < (iteration > 20 ? 1e3 : 1) * kRounding) return true;
+    stale = lead.size > kRounding && lead.size > (factors ? 0.3 : 0.03) * leading_before;
+    leading_before = lead.size, before = size;
+  }
+  return false;
+}
+
+bool Stepper::advance_implicitly(double t, double h, const double* x, double* next,
+                                 double* stages) {
+  const double step = h * tableau_.diagonal;
+  double* const known = work_[0];
+  for (int i = 0; i < tableau_.stages; ++i) {
+    double* const state = stages + i * stride_;
+    stage_sum(tableau_.a[i], i, h, x, known).everywhere(size_);
+    // Extrapolating along the last slope could leave the basin of a stiff component.
+    std::copy_n(i ? state - stride_ : x, size_, state);
+    set_time(t + tableau_.c[i] * h, t + h / 2);
+    const double* const inputs[] = {time_, inside_, state, parameters_};
+    const auto residual = [&](double* out) {
+      rhs_(inputs, &out, Sum(out).add(1, known).add(-1, state).add(step, out));
+    };
+    if (!iterate(step, state, state, false, residual)) {
+      factored_step_ = 0;
+      return false;
+    }
+    // Evaluating f instead would amplify the state's rounding by the stiffness.
+    Vector(slopes_[i], size_) = (ConstVector(state, size_) - ConstVector(known, size_)) / step;
+  }
+  std::copy_n(stages + (tableau_.stages - 1) * stride_, size_, next);
+  return true;
+}
+
+bool Stepper::reverse_implicitly(double t, double h, const double* stages, const double* weights,
+                                 double* gradient) {
+  const double step = h * tableau_.diagonal;
+  double *const known = work_[0], *const unknown = work_[1];
+  for (int i = tableau_.stages - 1; i >= 0; --i) {
+    const double* const state = stages + i * stride_;
+    weight_sum(i, h, weights, known).everywhere(size_);
+    std::fill_n(unknown, size_, 0.0);
+    set_time(t + tableau_.c[i] * h, t + h / 2);
+    const double* const inputs[] = {time_, inside_, state, parameters_, unknown};
+    const auto residual = [&](double* out) {
+      double* const outputs[] = {out, parameter_term_.data()};
+      (*rhs_adjoint_)(inputs, outputs, Sum(out).add(1, known).add(-1, unknown).add(step, out));
+    };
+    if (!iterate(step, state, unknown, true, residual)) return false;
+    residual(work_[2]);
+    add_parameter_gradient(gradient);
+    Vector(slopes_[i], size_) = (ConstVector(unknown, size_) - ConstVector(known, size_)) / step;
+  }
+  return true;
+}
+
+}  // namespace berru

@@ -1,0 +1,73 @@
+#include <pybind11/stl.h>
+
+#include "berru/integration.h"
+#include "bindings/casters.h"
+#include "bindings/parts.h"
+
+namespace py = pybind11;
+
+namespace berru {
+namespace {
+
+using Times = Span<const double>;
+using MeshArrays = std::tuple<Times, Span<const Index>, Times>;
+
+Mesh mesh_of(const MeshArrays& arrays) {
+  return {std::get<0>(arrays), std::get<1>(arrays), std::get<2>(arrays)};
+}
+
+}  // namespace
+
+void bind_stepper(py::module_& module) {
+  using Release = py::call_guard<py::gil_scoped_release>;
+
+  // Raised with the arguments (reason, time, element).
+  static const py::handle failure_type = py::exception<StepFailure>(module, "StepError").release();
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const StepFailure& failure) {
+      const char* const reasons[] = {"not finite", "step too small", "no convergence",
+                                     "too many steps", "stiff"};
+      py::set_error(failure_type,
+                    py::make_tuple(reasons[failure.reason], failure.time, failure.element));
+    }
+  });
+
+  // The caller keeps the kernels alive.
+  py::class_<Dynamics>(module, "Dynamics", py::module_local())
+      .def(py::init<std::string, Index, const Kernel*, const Kernel*, const Kernel*, const Kernel*,
+                    const Kernel*, const Sparsity*>());
+
+  module.def("least_adjoint_memory", least_adjoint_memory);
+  module.def(
+      "integrate",
+      [](const Dynamics& dynamics, MeshArrays mesh, ConstMatrix states, ConstMatrix parameters,
+         Matrix outputs) { integrate(dynamics, mesh_of(mesh), states, parameters, outputs); },
+      Release());
+  module.def(
+      "integrate_adjoint",
+      [](const Dynamics& dynamics, MeshArrays mesh, ConstMatrix states, ConstMatrix parameters,
+         ConstMatrix weights, Index memory, Matrix outputs, Matrix state_gradients,
+         Matrix parameter_gradients) {
+        integrate_adjoint(dynamics, mesh_of(mesh), states, parameters, weights, memory, outputs,
+                          state_gradients, parameter_gradients);
+      },
+      Release());
+  module.def("integrate_adaptively",
+             [](const Dynamics& dynamics, std::tuple<double, Times, double, Index, bool> settings,
+                double start, Times knots, Times output_times, Times state, Times parameters,
+                Span<double> outputs) {
+               const auto control =
+                   std::apply([](auto... fields) { return ErrorControl{fields...}; }, settings);
+               std::vector<double> times;
+               {
+                 const py::gil_scoped_release release;
+                 times = integrate_adaptively(dynamics, control, start, knots, output_times, state,
+                                              parameters, outputs);
+               }
+               return py::array_t<double>(times.size(), times.data());
+             });
+}
+
+}  // namespace berru

@@ -1,0 +1,1 @@
+"""Models: functions from parameters to responses, with their derivatives."""

@@ -1,0 +1,5 @@
+"""Ordinary differential equations as models."""
+
+from .model import ODE
+
+__all__ = ["ODE"]

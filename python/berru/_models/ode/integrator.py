@@ -1,0 +1,217 @@
+"""Runs of the core's stepper, on values or on Taylor series, with its failures explained."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ..._arrays import Floats, empty
+from ..._errors import InputError
+from ..._inputs import require_shape
+from ..lanes import from_lanes, to_lanes
+from ..model import ModelError
+from .mesh import Mesh
+from .settings import EXPLICIT, IMPLICIT, Settings
+from .system import System
+
+_MOST_STEPS, _TRIAL_STEPS = 2_000_000, 100_000
+# A forcing that is smooth in t has no knots, so only short steps can find a pulse in it.
+_FEWEST_FORCED_STEPS = 256
+
+_FAILURES = {
+    "not finite": "The solution blew up: {state} is not finite at t = {time:.6g}.",
+    "step too small": (
+        "The solution blows up or is singular: {state} needs ever smaller steps at t = {time:.6g}."
+    ),
+    "no convergence": "The implicit step did not converge for {state} at t = {time:.6g}.",
+    "too many steps": (
+        f"The run needs over {_MOST_STEPS:,} steps: {{state}} limits them at t = {{time:.6g}}. "
+        "Look for a switch that chatters, or raise rtol or atol."
+    ),
+}
+
+
+class Run(NamedTuple):
+    """The parameters and the steps of a run, which all its derivatives repeat."""
+
+    p: Floats
+    mesh: Mesh
+    method: str
+
+
+class Integrator:
+    def __init__(self, system: System, settings: Settings) -> None:
+        self.system, self._settings, self._method = system, settings, settings.method
+        self._atol = np.empty(0)
+        if (atol := settings.atol) is not None:
+            if atol.size > 1:
+                require_shape(atol, system.shape, "atol", "the states")
+            self._atol = np.broadcast_to(atol, system.shape).flatten()
+
+    @cached_property
+    def fixed_mesh(self) -> Mesh:
+        settings = self._settings
+        assert settings.dt is not None
+        return Mesh.fixed(settings.t0, settings.dt, self.system.knots, settings.times)
+
+    def value(self, p: Floats) -> Floats:
+        nowhere = np.zeros((1, len(p)))
+        if self._settings.dt is None:
+            return self.adapt(p, nowhere, 0)[1][0, 0]
+        return self.series(Run(p, self.fixed_mesh, self._method), nowhere, 0)[0, 0]
+
+    def series(self, run: Run, directions: Floats, order: int) -> Floats:
+        """Taylor coefficients 0 to `order` along each direction, as (order + 1, d, m)."""
+        lanes = self.system.lanes_for(len(directions), implicit=run.method == IMPLICIT)
+        parameters, states, outputs = self._arrays(run.p, directions, order, lanes)
+        with self._explained(lanes):
+            dynamics = self.system.dynamics(run.method, order, lanes)
+            _core.integrate(dynamics, run.mesh, states, parameters, outputs)
+        return self._coefficients(outputs, order, lanes)[:, : len(directions)]
+
+    def adapt(self, p: Floats, directions: Floats, order: int) -> tuple[Run, Floats]:
+        """Steps that suit the series along one run's worth of directions, and those series."""
+        settings, lanes = self._settings, len(directions)
+        parameters, states, outputs = self._arrays(p, directions, order, lanes)
+        span = settings.times[-1] - settings.t0
+        longest = span / _FEWEST_FORCED_STEPS if self.system.varies_in_time else np.inf
+
+        def attempt(method: str, *, trial: bool = False) -> Run:
+            control = (
+                settings.rtol,
+                self._atol,
+                longest,
+                _TRIAL_STEPS if trial else _MOST_STEPS,
+                trial,
+            )
+            times = _core.integrate_adaptively(
+                self.system.dynamics(method, order, lanes),
+                control,
+                settings.t0,
+                self.system.knots,
+                settings.times,
+                states[0],
+                parameters[0],
+                outputs[0],
+            )
+            return Run(p, Mesh.through(times, settings.times), method)
+
+        def choose() -> Run:
+            """Tries each method for a while, and keeps the one that finishes or gets further."""
+            reached = {}
+            for method in EXPLICIT, IMPLICIT:
+                try:
+                    return attempt(method, trial=True)
+                except _core.StepError as error:
+                    reason, reached[method], _ = error.args
+                    if method == EXPLICIT and reason not in ("stiff", "too many steps"):
+                        raise
+            return attempt(max(reached, key=reached.__getitem__))
+
+        with self._explained(lanes):
+            run = choose() if self._method == "auto" else attempt(self._method)
+        if run.method == IMPLICIT:  # Later runs of a calibration need not find that out again.
+            self._method = IMPLICIT
+        return run, self._coefficients(outputs, order, lanes)
+
+    def adjoint(
+        self, run: Run, weights: Floats, directions: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The responses, and the gradient of each row of `weights` times them.
+
+        With `directions`, it is instead the gradient of one row times their slope along each.
+        """
+        if directions is None:
+            order, lanes, directions = 0, 1, np.zeros((len(weights), len(run.p)))
+        else:
+            order, lanes = (
+                1,
+                self.system.lanes_for(len(directions), implicit=run.method == IMPLICIT),
+            )
+        parameters, states, outputs = self._arrays(run.p, directions, order, lanes)
+        seeds = np.zeros(
+            (
+                len(weights),
+                len(self._settings.times),
+                order + 1,
+                self.system.observe.output.size,
+                lanes,
+            )
+        )
+        seeds[:, :, order] = weights.reshape(*seeds.shape[:2], -1, 1)
+
+        dynamics = self.system.dynamics(run.method, order, lanes, adjoint=True)
+        if (memory := self._settings.memory) < (least := _core.least_adjoint_memory(dynamics)):
+            raise InputError(f"memory is {memory:,} bytes; this adjoint needs at least {least:,}.")
+        at_start, gradients = empty(*states.shape), empty(*parameters.shape)
+        with self._explained(lanes):
+            _core.integrate_adjoint(
+                dynamics,
+                run.mesh,
+                states,
+                parameters,
+                seeds.reshape(len(seeds), -1),
+                memory,
+                outputs,
+                at_start,
+                gradients,
+            )
+        if self.system.start_varies:
+            gradients += self.system.start.expanded(order).adjoint(lanes)(parameters, at_start)[0]
+        value = self._coefficients(outputs[:1], order, lanes)[0, 0]
+        if not _core.all_finite(gradients):
+            raise ModelError(
+                "The adjoint is not finite: the model has an infinite slope somewhere."
+            )
+        return value, from_lanes(gradients, len(directions), lanes)[:, : len(run.p)]
+
+    def _arrays(
+        self, p: Floats, directions: Floats, order: int, lanes: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """The parameters, starting states and room for the outputs of each run."""
+        system, parameters = self.system, along_directions(p, directions, order, lanes)
+        if system.start_varies:
+            (states,) = system.start.expanded(order).function(lanes)(parameters)
+        else:
+            states = along_directions(
+                system.start.output.detail, np.zeros((len(directions), system.size)), order, lanes
+            )
+        if not _core.all_finite(states):
+            element = int(np.isfinite(states).all(axis=0).argmin())
+            raise ModelError(f"x0 is not finite: see {system.describe(element, lanes)}.")
+        width = len(self._settings.times) * (order + 1) * system.observe.output.size * lanes
+        return parameters, states, empty(len(parameters), width, what="The responses' series")
+
+    def _coefficients(self, outputs: Floats, order: int, lanes: int) -> Floats:
+        times = self._settings.times
+        by_time = outputs.reshape(len(outputs), len(times), order + 1, -1, lanes)
+        if not _core.all_finite(outputs):
+            _, j, k, i, _ = np.argwhere(~np.isfinite(by_time))[0]
+            what = f"a derivative of order {k} of its value" if k else "its value"
+            raise ModelError(f"observe is not finite at t = {times[j]:.6g}: see {what} {i}.")
+        return by_time.transpose(2, 0, 4, 1, 3).reshape(order + 1, len(outputs) * lanes, -1)
+
+    @contextmanager
+    def _explained(self, lanes: int) -> Iterator[None]:
+        try:
+            yield
+        except _core.StepError as error:
+            reason, time, element = error.args
+            message = _FAILURES[reason].format(
+                state=self.system.describe(element, lanes), time=time
+            )
+            advice = (
+                "" if self._settings.dt is None else " Is dt too long? Without it, steps adapt."
+            )
+            raise ModelError(message + advice) from None
+
+
+def along_directions(point: Floats, directions: Floats, order: int, lanes: int) -> Floats:
+    stacks = np.zeros((-(-len(directions) // lanes), order + 1, len(point) * lanes))
+    stacks[:, 0] = np.repeat(point, lanes)
+    if order:
+        stacks[:, 1] = to_lanes(directions, lanes)
+    return stacks.reshape(len(stacks), stacks.shape[1] * stacks.shape[2])
