@@ -15,7 +15,7 @@ def pullback(output: Node, weights: Node, inputs: Sequence[Node]) -> list[Node]:
     active = dependents(nodes, inputs)
     # A weight of 0 must then silence what it meets, which may be infinite or NaN.
     guarded = any(node.op in BRANCHES | SINGULAR for node in active)
-    # Weights from a root may be infinite, and a slope of 0 must silence those: (t / p)^0.5 at t = 0.
+    # Weights from a root may be infinite, and a slope of 0 must silence them: sqrt(t / p), t = 0.
     steep = set(in_order(x for y in nodes if y.op in SINGULAR and y in active for x in y.args))
     terms: dict[Node, list[Node]] = defaultdict(list, {output: [weights]})
     for node in reversed(nodes):

@@ -1,0 +1,133 @@
+"""Lengths for the Taylor directions at which no parameter drowns another in rounding.
+
+A mixed derivative is a difference of series that also hold the pure derivatives of its parameters.
+So each parameter moves as far as it can before its own nonlinear terms outgrow the response. That
+distance comes from the series along the axes, and so does not depend on units.
+"""
+
+import numpy as np
+
+from .._arrays import Floats, Indices
+from .._models.lanes import batches
+from .._models.model import Local, along_axes
+from .._tensor import packed_indices
+from .._tensor.base import earlier_repeats
+from .interpolation import scaled_tensors, unscaled
+
+# Probes of these lengths agree but for their rounding.
+_PROBES = np.array([1, 0.7310585786300049, 0.8813735870195430])
+
+_LADDER = 8.0 ** np.arange(1, 17)
+
+# Fourth powers of lengths in this range are far from overflow.
+_LONGEST = 1e50
+
+# A mixed derivative may be this many times the size that the axes suggest.
+_TOLERATED = 1e4
+_MOST_CORRECTIONS = 8
+
+
+def balanced_tensors(
+    local: Local, guess: Floats, support: Indices, degree: int
+) -> dict[int, Floats]:
+    """Orders 1 to `degree` in the parameters `support`."""
+    scale = _powers_of_two(guess)
+    value = local.value
+    axes = batches(len(support), len(_PROBES) * (degree + 1) * (len(value) + len(scale)))
+    sizes = np.hstack([_sizes(local, along_axes(support[some], scale), degree) for some in axes])
+    with np.errstate(all="ignore"):
+        amplitudes = _amplitudes(sizes, value)
+        scale[support] = _powers_of_two(scale[support] * _stretches(sizes, amplitudes))
+    if degree > 2 and len(idle := support[~sizes.any(axis=(0, 2))]):
+        scale[idle] = _lengths_in_company(local, scale, support, idle, amplitudes, degree)
+
+    tensors = scaled_tensors(local, scale, support, degree)
+    for _ in range(_MOST_CORRECTIONS):
+        if ((excess := _excess(tensors, amplitudes)) == 1).all():
+            break
+        scale[support] = _powers_of_two(scale[support] / excess)
+        tensors.clear()
+        tensors = scaled_tensors(local, scale, support, degree)
+    return unscaled(tensors, scale[support])
+
+
+def _powers_of_two(lengths: Floats) -> Floats:
+    """Scaling by these is exact."""
+    return np.asarray(np.exp2(np.round(np.log2(lengths.clip(1 / _LONGEST, _LONGEST)))))
+
+
+def _sizes(local: Local, directions: Floats, degree: int) -> Floats:
+    """The size of each Taylor coefficient, as (degree, directions, m).
+
+    Where terms cancel, as in exp(log(p)), it is their size that counts. Rounding reveals it.
+    """
+    series = local.series(np.vstack([length * directions for length in _PROBES]), degree)
+    powers = _PROBES ** np.arange(1, degree + 1)[:, None]
+    found = series.reshape(degree, len(_PROBES), len(directions), -1) / powers[:, :, None, None]
+    cancelled = np.ptp(found, axis=1) / (8 * np.finfo(float).eps)
+    return np.asarray(np.maximum(np.abs(found[:, 0]), cancelled))
+
+
+def _amplitudes(sizes: Floats, value: Floats) -> Floats:
+    """How large each response is, or becomes before it departs from its tangent."""
+    slopes = sizes[0]
+    reach = np.fmin.reduce([(slopes / size) ** (1 / k) for k, size in enumerate(sizes[1:], 1)])
+    changes = slopes * np.where(np.isfinite(reach), reach, 1)
+    amplitudes = np.maximum(np.abs(value), changes.max(axis=0))
+    return np.where(amplitudes > 0, amplitudes, sizes.max(axis=(0, 1)))
+
+
+def _stretches(sizes: Floats, amplitudes: Floats) -> Floats:
+    """By how much to lengthen each parameter's direction."""
+    reach = np.array([(amplitudes / size) ** (1 / k) for k, size in enumerate(sizes, 1)])
+    reach[~np.isfinite(reach)] = np.nan
+    # A response to one parameter alone has no mixed derivatives to protect.
+    reach[:, :, sizes.any(axis=0).sum(axis=0) == 1] = np.nan
+    nonlinear = np.fmin.reduce(reach[1:], axis=(0, 2))
+    # A parameter that acts linearly drowns nothing, so it suits the response that it moves least.
+    linear = np.minimum(np.fmax.reduce(reach[0], axis=1), 1e12 * np.fmin.reduce(reach[0], axis=1))
+    return np.where(np.isnan(nonlinear), np.nan_to_num(linear, nan=1.0), nonlinear)
+
+
+def _lengths_in_company(
+    local: Local, scale: Floats, support: Indices, idle: Indices, amplitudes: Floats, degree: int
+) -> Floats:
+    """For parameters that act only together with others, such as the rate of a term that is 0.
+
+    Each climbs a ladder of lengths, while all the others move too, until it starts to stand out.
+    """
+    company, lengths = np.zeros(len(scale)), scale[idle]
+    company[support] = scale[support] * np.random.default_rng(0).uniform(0.5, 1, len(support))
+    usual = np.maximum(amplitudes, _sizes(local, company[None], degree).max(axis=(0, 1)))
+    for number, parameter in enumerate(idle):
+        directions = np.tile(company, (len(_LADDER), 1))
+        directions[:, parameter] *= _LADDER
+        quiet = (_sizes(local, directions, degree) <= _LADDER[0] * usual).all(axis=(0, 2))
+        lengths[number] *= _LADDER[np.logical_and.accumulate(quiet)].max(initial=1)
+    return lengths
+
+
+def _excess(tensors: dict[int, Floats], amplitudes: Floats) -> Floats:
+    """By how much to shorten each direction, for mixed derivatives that the axes did not show.
+
+    That happens where a product of parameters is near 0. An entry can drown others only through
+    the parameters that it repeats.
+    """
+    n = tensors[1].shape[1]
+    excess = np.ones(n)
+    peaks = {k: np.maximum(t.max(axis=1), -t.min(axis=1)) for k, t in tensors.items()}
+    usual = np.maximum.reduce([amplitudes, peaks[1], peaks[2]])
+    for k in range(3, len(tensors) + 1):
+        suspects = np.flatnonzero((peaks[k] > _TOLERATED * usual) & (usual > 0))
+        if not len(suspects):
+            continue
+        indices = packed_indices(n, k)
+        repeats = earlier_repeats(indices)
+        sizes, plain = np.abs(tensors[k][suspects]), ~repeats.any(axis=1)
+        usual[suspects] = np.maximum(usual[suspects], sizes[:, plain].max(axis=1, initial=0))
+        sizes[sizes < 1e-9 * peaks[k][suspects, None]] = 0  # These may be no more than rounding.
+        ratios = (sizes / usual[suspects, None]).max(axis=0)
+        entries, places = np.nonzero((ratios > _TOLERATED)[:, None] & (repeats == 1))
+        repeated = (repeats[entries] > 0).sum(axis=1) + (repeats[entries] == 1).sum(axis=1)
+        np.maximum.at(excess, indices[entries, places], ratios[entries] ** (1 / repeated))
+    return excess

@@ -1,0 +1,139 @@
+"""Which route gives each order of a model's derivatives."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Floats, Indices, is_everything, require_memory
+from .._errors import InputError
+from .._models.binding import bind
+from .._models.lanes import batches
+from .._models.model import ADJOINT_COST, Bound, Local, Traced, along_axes
+from .._models.point import read_point, read_scale
+from .._models.stage import LANES
+from .._names import Axis
+from .._sensitivities import Sensitivities, Subset
+from .._tensor import packed_size
+from .._tensor.base import MAX_ORDER
+from .balance import balanced_tensors
+from .interpolation import scaled_tensors, unscaled
+
+
+def sensitivities(
+    model: Any, at: Any, *, order: int = 1, scale: Any = None, subset: Subset = None
+) -> Sensitivities:
+    """A model's responses at `at`, and their derivatives up to `order`.
+
+    They are exact to rounding, except those of a `BlackBox`.
+
+    Args:
+        model: An `ODE`, a `Steady`, a `BlackBox` or a NumPy function of the parameters.
+        at: The parameters, as an array, a dict, a pandas Series or an `Estimate`.
+        order: From 1 to 4.
+        scale: The size of a typical change in the parameters: one number, one for each, or a dict
+            for some. By default it is found from `at` and from the derivatives themselves.
+        subset: The parameters, by name or index, that the orders above 1 cover: one list for all
+            of them, or a dict by order such as `{4: names}`.
+    """
+    point = read_point(at, "at")
+    sizes = read_scale(scale, point)
+    bound = bind(model, point.parameters)
+    whole = scale is not None and not (isinstance(scale, Mapping) and len(scale) < len(sizes))
+    return derivatives(bound, point.values, sizes, order, subset, balance=not whole)
+
+
+def derivatives(
+    bound: Bound,
+    p: Floats,
+    scale: Floats,
+    order: int,
+    subset: Subset = None,
+    *,
+    balance: bool = True,
+) -> Sensitivities:
+    """With `balance`, `scale` is only a first guess at the lengths of the Taylor directions."""
+    if isinstance(order, bool) or not isinstance(order, int | np.integer):
+        raise InputError(f"order is {order!r}; it must be a whole number.")
+    if not 1 <= order <= MAX_ORDER:
+        raise InputError(f"order is {order}; it must be from 1 to {MAX_ORDER}.")
+    supports = read_supports(subset, int(order), bound.parameters)
+    if not isinstance(bound, Traced):
+        found: Sensitivities = bound.derivatives(p, scale, order, subset)  # type: ignore[attr-defined]
+        return found
+    m = bound.responses.size
+    _require_room(m, supports)
+
+    local = bound.at(p, scale, int(order))
+    tensors: dict[int, Floats] = {}
+    for k, support in reversed(supports.items()):
+        if k not in tensors:
+            # Taylor series give the lower orders too, in the same parameters.
+            for j, tensor in _up_to(k, local, m, scale, support, balance).items():
+                if np.array_equal(supports[j], support):
+                    tensors.setdefault(j, tensor)
+    return Sensitivities.from_packed(
+        local.value,
+        *(tensors[k] for k in supports),
+        at=p,
+        parameters=bound.parameters.names,
+        responses=bound.responses.names,
+        subset={k: own for k, own in supports.items() if not is_everything(own, len(p))},
+    )
+
+
+def read_supports(subset: Subset, order: int, parameters: Axis) -> dict[int, Indices]:
+    """The parameters that each order from 1 covers."""
+    supports = dict.fromkeys(range(1, order + 1), np.arange(parameters.size))
+    higher = range(2, order + 1)
+    if isinstance(subset, Mapping):
+        for k, keys in subset.items():
+            if k not in higher:
+                raise InputError(
+                    f"subset names order {k!r}; it applies to orders above 1, and order is {order}."
+                )
+            supports[k] = parameters.positions(keys, "subset", distinct=True)
+    elif subset is not None:
+        supports |= dict.fromkeys(higher, parameters.positions(subset, "subset", distinct=True))
+    return supports
+
+
+def _require_room(m: int, supports: dict[int, Indices]) -> None:
+    sizes = {k: packed_size(len(support), k) for k, support in supports.items()}
+    k = max(sizes, key=sizes.__getitem__)
+    workspace = (m + k + 1) * sizes[k] if k > 2 else 0  # The series, and the list of directions.
+    require_memory(
+        m * sum(sizes.values()) + workspace,
+        f"Order {k} of {m:,} responses in {len(supports[k]):,} parameters"
+        + (", which subset= can reduce," if k > 1 else ""),
+    )
+
+
+def _up_to(
+    order: int, local: Local, m: int, scale: Floats, support: Indices, balance: bool
+) -> dict[int, Floats]:
+    """Packed derivatives of this order, and of any lower ones that come with them."""
+    n = len(support)
+    if n == 0:
+        return {order: np.empty((m, 0))}
+    if order == 1:
+        return {1: local.jacobian(m, scale, support)}
+    if order == 2 and ADJOINT_COST * m * max(n, LANES) < packed_size(n, 2):
+        return {2: _hessians(local, scale, support)}
+    if balance:
+        return balanced_tensors(local, scale, support, order)
+    return unscaled(scaled_tensors(local, scale, support, order), scale[support])
+
+
+def _hessians(local: Local, scale: Floats, support: Indices) -> Floats:
+    """By tangents over each response's adjoint. Column j of a Hessian packs as j + 1 entries."""
+    m, n = len(local.value), len(support)
+    out = np.empty((m, packed_size(n, 2)))
+    for some in batches(n, 2 * (len(scale) + m)):
+        directions = along_axes(support[some], scale)
+        upper = np.arange(n) <= np.arange(n)[some, None]
+        entries = slice(packed_size(some.start, 2), packed_size(some.stop, 2))
+        for response in range(m):
+            columns = local.curvatures(np.eye(1, m, response)[0], directions)
+            out[response, entries] = (columns[:, support] / scale[support[some], None])[upper]
+    return out

@@ -1,0 +1,74 @@
+"""A plain NumPy function of the parameters, as a model."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Floats
+from .._errors import InputError
+from .._graph.node import variable
+from .._names import Axis
+from .._tracing import Argument, trace
+from .lanes import across, coefficients, seeded
+from .model import Local, Traced
+from .responses import finite_adjoints, finite_series, finite_values, response_axis
+from .stage import LANES, Stage
+
+
+class BoundFunction(Traced):
+    def __init__(self, function: Callable[..., Any], parameters: Axis) -> None:
+        p = variable(parameters.size)
+        traced = trace(function, Argument(p, (p.size,), parameters.names), what="model")
+        if not traced.node.size:
+            raise InputError("model returns nothing; it must give at least one response.")
+        self.parameters, self.sensors = parameters, traced.sensors
+        self.responses = response_axis(traced.node.size, traced.sensors)
+        self._stage = Stage([], [p], traced.node)
+
+    def value(self, p: Floats) -> Floats:
+        return FunctionLocal(self._stage, p, self.responses).value
+
+    def at(self, p: Floats, scale: Floats, order: int) -> Local:
+        return FunctionLocal(self._stage, p, self.responses)
+
+
+class FunctionLocal(Local):
+    """Of a stage whose only input is `p`. `outputs` names its results in messages."""
+
+    def __init__(self, stage: Stage, p: Floats, outputs: Axis | None = None) -> None:
+        self._stage, self._p = stage, np.array(p, np.float64)
+        self._outputs = outputs or Axis(stage.output.size, None, "output")
+
+    @cached_property
+    def value(self) -> Floats:
+        return finite_values(self._stage.function()(self._p)[0][0], self._outputs)
+
+    def series(self, directions: Floats, order: int) -> Floats:
+        (stacks,) = self._stage.expanded(order).function(LANES)(seeded(self._p, directions, order))
+        return finite_series(coefficients(stacks, len(directions), order), self._outputs)
+
+    def gradients(self, weights: Floats) -> Floats:
+        (rows,) = across(self._stage.adjoint, self._p, weights)
+        return finite_adjoints(rows, weights, self._outputs, 1)
+
+    def curvatures(self, weights: Floats, directions: Floats) -> Floats:
+        (rows,) = hessian_products(self._stage, [self._p], [directions], weights)
+        return finite_adjoints(rows, weights, self._outputs, 2)
+
+
+def hessian_products(
+    stage: Stage, points: Sequence[Floats], directions: Sequence[Floats], weights: Floats
+) -> list[Floats]:
+    """The Hessian of `weights @ output` times directions, both split by the stage's inputs.
+
+    That is the gradient in the point of `weights @ tangent`.
+    """
+    stacks = [
+        np.hstack([np.broadcast_to(point, rows.shape), rows])
+        for point, rows in zip(points, directions, strict=True)
+    ]
+    on_tangent = np.concatenate([np.zeros_like(weights), weights])
+    gradients = across(stage.expanded(1).adjoint, *stacks, on_tangent)
+    return [rows[:, : len(point)] for point, rows in zip(points, gradients, strict=True)]

@@ -1,0 +1,111 @@
+"""What every model provides to sensitivities, calibration and checks."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Floats, Indices, empty
+from .._names import Axis
+from .lanes import batches
+from .point import read_point
+from .stage import LANES
+
+ADJOINT_COST = 2
+"""Of an adjoint run, in tangent runs."""
+
+
+class ModelError(RuntimeError):
+    """A model cannot be evaluated at these parameters: it blew up, or did not converge."""
+
+
+class Linearisation(NamedTuple):
+    value: Floats
+    """(m,)"""
+    jacobian: Floats
+    """(m, n)"""
+
+
+class Bound(ABC):
+    """A model for one list of parameters, traced and compiled for the length of one public call.
+
+    `scale` (n,) is always the typical size of a change in each parameter, and is positive. Methods
+    raise `ModelError` where the model fails, and never return a value that is not finite.
+    """
+
+    parameters: Axis
+    responses: Axis
+    """A black box knows these only after its first run."""
+    sensors: dict[str, Any]
+    """For a model that returns a dict, the indices of each key's responses, in its shape."""
+
+    @abstractmethod
+    def value(self, p: Floats) -> Floats:
+        """The m responses, flat."""
+
+    @abstractmethod
+    def linearise(self, p: Floats, scale: Floats, columns: Any = None) -> Linearisation:
+        """With the derivatives in all parameters, or only in those at the indices `columns`."""
+
+
+class Model(ABC):
+    def __call__(self, p: Any) -> Floats:
+        """The responses, flat, at an array, dict, pandas Series or Estimate of parameters."""
+        point = read_point(p, "p")
+        return self._bind(point.parameters).value(point.values)
+
+    @abstractmethod
+    def _bind(self, parameters: Axis) -> Bound: ...
+
+
+class Local(ABC):
+    """A traced model's exact derivatives at one point."""
+
+    @property
+    @abstractmethod
+    def value(self) -> Floats:
+        """Best read last, when the runs for derivatives may have found it already."""
+
+    @abstractmethod
+    def series(self, directions: Floats, order: int) -> Floats:
+        """Taylor coefficients 1 to `order` along each direction (d, n), as (order, d, m)."""
+
+    @abstractmethod
+    def gradients(self, weights: Floats) -> Floats:
+        """`weights @ J` for weights (k, m), by the adjoint, as (k, n)."""
+
+    @abstractmethod
+    def curvatures(self, weights: Floats, directions: Floats) -> Floats:
+        """The Hessian of `weights @ responses` times each direction (d, n), as (d, n)."""
+
+    def jacobian(self, m: int, scale: Floats, columns: Indices) -> Floats:
+        """(m, columns), by tangents or by adjoints, whichever need less work."""
+        n = len(scale)
+        out = empty(m, len(columns), what="The Jacobian")
+        if len(columns) > max(LANES, ADJOINT_COST * m):
+            for rows in batches(m, m + n):
+                out[rows] = self.gradients(along_axes(np.arange(m)[rows], np.ones(m)))[:, columns]
+        else:
+            for some in batches(len(columns), 2 * (m + n)):
+                slopes = self.series(along_axes(columns[some], scale), 1)[0]
+                out[:, some] = slopes.T / scale[columns[some]]
+        return out
+
+
+class Traced(Bound):
+    @abstractmethod
+    def at(self, p: Floats, scale: Floats, order: int) -> Local:
+        """Prepared to give accurate derivatives up to `order`."""
+
+    def linearise(self, p: Floats, scale: Floats, columns: Any = None) -> Linearisation:
+        local, everything = self.at(p, scale, 1), np.arange(len(p))
+        wanted = everything if columns is None else everything[columns]
+        jacobian = local.jacobian(self.responses.size, scale, wanted)
+        return Linearisation(local.value, jacobian)
+
+
+def along_axes(indices: Indices, lengths: Floats) -> Floats:
+    """Those rows of `diag(lengths)`."""
+    rows = np.zeros((len(indices), len(lengths)))
+    rows[np.arange(len(indices)), indices] = lengths[indices]
+    return rows
