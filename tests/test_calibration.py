@@ -238,7 +238,7 @@ def test_combinations_that_the_data_cannot_identify_are_named():
         return p["a"] * p["b"] * np.exp(-p["k"] * TIMES)
 
     start = {"a": 1.0, "b": 1.0, "k": 1.0}
-    with pytest.raises(InputError, match=r"joint change of 'a' by \+1, 'b' by -[.0-9]+:"):
+    with pytest.raises(InputError, match=r"of parameter 'a' by \+1, 'b' by -[.0-9]+:"):
         calibrate(model, None, MEASURED, start=start)
     fit = calibrate(model, Estimate(start, std=1.0), MEASURED)
     assert fit.unidentified == [pytest.approx({"a": 1, "b": -1})]

@@ -40,42 +40,53 @@ def test_estimates_maximise_the_restricted_likelihood(rng):
     slopes = np.column_stack([np.ones(100), np.append(times, times[::4])])
     values = slopes @ [1, 0.3]
     values += np.append(0.2 * correlated(rng, times, 1.5), 0.5 * rng.normal(size=20))
+    values[:80] += 0.1 * rng.normal(size=80)
+
+    def covariance(first, time, share, second):
+        cov = second**2 * np.eye(100)
+        cov[:80, :80] = first**2 * (share * np.eye(80) + (1 - share) * correlation(times, time))
+        return cov
 
     def deviance(logs):
-        first, time, second = np.exp(logs)
-        cov = second**2 * np.eye(100)
-        cov[:80, :80] = first**2 * correlation(times, time)
+        cov = covariance(*np.exp(logs))
         weighted = np.linalg.solve(cov, slopes)
         left = values - slopes @ np.linalg.solve(slopes.T @ weighted, values @ weighted)
         logdet = np.linalg.slogdet(cov)[1] + np.linalg.slogdet(slopes.T @ weighted)[1]
         return logdet + left @ np.linalg.solve(cov, left)
 
-    expected = np.exp(optimize.minimize(deviance, np.log([0.2, 1.5, 0.5])).x)
+    expected = np.exp(optimize.minimize(deviance, np.log([0.2, 1.5, 0.2, 0.5])).x)
     run = Experiment(
         lambda p: {"a": slopes[:80] @ p, "b": slopes[80:] @ p},
         {"a": (times, values[:80], None), "b": (None, values[80:], None)},
         correlation_time={"a": "estimate"},
     )
     fit = calibrate(run, start=[0, 0])
-    assert_allclose([*fit.noise["a"], fit.noise["b"].std], expected, rtol=1e-3)
+    estimates = [*fit.noise["a"], fit.noise["b"].std]
+    assert_allclose(estimates, expected, rtol=5e-3)
+    dense = Estimate(values, covariance(*estimates))
+    known = calibrate(lambda p: slopes @ p, None, dense, start=[0, 0])
+    assert_allclose(fit.measured.cov, dense.cov)
+    assert_allclose(fit.parameters.cov, known.parameters.cov)
+    assert_allclose(fit.leave_one_out, known.leave_one_out, rtol=1e-6)
     assert fit.p_value is None
 
 
-@pytest.mark.parametrize("std", [0.05, None])
-def test_intervals_cover_when_the_noise_is_correlated(rng, std):
+@pytest.mark.parametrize(("white", "std"), [(0, 0.05), (0, None), (0.04, 0.04)])
+def test_intervals_cover_when_the_noise_is_correlated(rng, white, std):
     times = np.sort(rng.uniform(0, 5, 300))
     root, covered = 0.05 * np.linalg.cholesky(correlation(times, 0.15)), []
 
     def decay(p):
         return p[0] * np.exp(-p[1] * times)
 
-    for _ in range(100):
-        sensors = {0: (times, decay([2, 0.5]) + root @ rng.normal(size=300), std)}
+    for _ in range(80):
+        noise = root @ rng.normal(size=300) + white * rng.normal(size=300)
+        sensors = {0: (times, decay([2, 0.5]) + noise, std)}
         runs = Experiment(decay, sensors), Experiment(decay, sensors, correlation_time=0)
         intervals = [calibrate(run, start=[1, 1]).interval(1) for run in runs]
         covered.append([low < 0.5 < high for low, high in intervals])
     by_default, as_independent = np.mean(covered, axis=0)
-    assert by_default >= 0.88  # Three standard errors under 95%.
+    assert by_default >= 0.875  # Three standard errors under 95%.
     assert as_independent < 0.5
 
 

@@ -68,7 +68,7 @@ def test_boxbod_as_an_ode(shared, start):
     fit = berru.calibrate(berru.Experiment(model, {0: (times, demand, None)}), start=table[start])
     assert_allclose(fit.parameters.mean, table[2], rtol=1e-6)
     assert_allclose(fit.parameters.std, table[3], rtol=5e-5)
-    assert fit.noise["0"] == pytest.approx((17.088072423, 0), rel=1e-6)
+    assert fit.noise["0"] == pytest.approx((17.088072423, 0, 1), rel=1e-6)
 
 
 @pytest.mark.parametrize("positive", [(), range(5)])

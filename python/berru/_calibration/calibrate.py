@@ -7,11 +7,11 @@ from typing import Any
 from .._errors import InputError
 from .._estimate import Estimate
 from .._names import Keys
+from .channel import CorrelationTime
 from .coordinates import Bounds, Coordinates, Fixed
 from .data import Data
 from .experiment import Experiment
 from .moments import corrected_mean, sampled_moments
-from .noise import CorrelationTime
 from .problem import Problem
 from .result import Calibration
 from .search import find_mode

@@ -46,7 +46,7 @@ class Coordinates:
             self.basis[free, np.arange(len(free))] = sizes[free]
         else:
             self.centre, self.basis = self._prior_given_fixed(prior)
-        self.varies: Mask = self.basis.any(axis=1)
+        self.varies: Mask = np.asarray(self.basis.any(axis=1))
         if not self.varies.any():
             raise InputError("Every parameter is fixed or exact; there is nothing to calibrate.")
         self._constants = np.where(held, first, first if prior is None else self._prior_mean(prior))

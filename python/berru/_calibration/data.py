@@ -15,8 +15,9 @@ from .._models.binding import bind
 from .._models.model import Bound, Linearisation, Traced
 from .._models.ode import ODE
 from .._names import Axis, Keys, listing
+from .channel import Channel, CorrelationTime, checked_correlation_time
 from .experiment import Experiment
-from .noise import Channel, CorrelationTime, Noise, checked_correlation_time
+from .noise import Noise
 
 
 class Run(NamedTuple):

@@ -10,7 +10,7 @@ from .._errors import InputError
 from .._inputs import as_floats, finite_floats, require_finite
 from .._models.model import Bound
 from .._names import Key, listing
-from .noise import CorrelationTime, checked_correlation_time
+from .channel import CorrelationTime, checked_correlation_time
 
 
 class Sensor(NamedTuple):
@@ -46,7 +46,7 @@ class Sensor(NamedTuple):
         if bound.sensors:
             for key in (self.key, str(self.key)):
                 if key in bound.sensors:
-                    return np.asarray(bound.sensors[key])  # type: ignore[index]
+                    return np.asarray(bound.sensors[key])
             raise InputError(
                 f"Sensor {self.key!r} is not among the model's, which are "
                 f"{listing(list(bound.sensors))}."
@@ -81,8 +81,9 @@ class Experiment:
         name: What to call it in results. By default, its place in the list.
         drop_gaps: Leave out values that are NaN or masked, instead of refusing them.
         correlation_time: The noise's correlation is exp(-|t - t'| / correlation_time). A number
-            gives it, and 0 means independent noise. "estimate" estimates it, and "auto" does so
-            if the residuals are plainly correlated. A dict sets it by sensor.
+            gives it, and 0 means independent noise. "estimate" estimates it, with the share of
+            the noise that is white, and takes `std` as the least that the noise can be. "auto" does
+            that if the residuals are plainly correlated. A dict sets it by sensor.
     """
 
     def __init__(
@@ -122,7 +123,7 @@ def _read_sensor(key: Any, given: Any, drop_gaps: bool, correlation_time: Any) -
     times, values, std = given
 
     if drop_gaps and np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     values = np.atleast_1d(as_floats(values, f"{label}'s values"))
     gaps = np.isnan(values)
     if gaps.any() and not drop_gaps:

@@ -48,10 +48,10 @@ def unidentified(coordinates: Coordinates, point: Point) -> list[Combination]:
 def described(combinations: list[Combination]) -> str:
     def one(combination: Combination) -> str:
         if len(combination) == 1:
-            return repr(next(iter(combination)))
+            return f"parameter {next(iter(combination))!r}"
         terms = [f"{key!r} by {change:+.3g}" for key, change in combination.items()]
         more = ", ..." * (len(terms) > _MOST_SHOWN)
-        return f"a joint change of {', '.join(terms[:_MOST_SHOWN])}{more}"
+        return f"a joint change of parameter {', '.join(terms[:_MOST_SHOWN])}{more}"
 
     more = len(combinations) - _MOST_SHOWN
     return "; nor ".join(map(one, combinations[:_MOST_SHOWN])) + f"; nor {more} more" * (more > 0)

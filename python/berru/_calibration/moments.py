@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from .._arrays import Floats, frozen, require_memory
+from .._dense import lower_root
 from .._differentiation import derivatives
 from .._errors import InputError
 from .._models.model import ModelError
@@ -104,7 +105,7 @@ def sampled_moments(problem: Problem, mode: Point, count: int, seed: int) -> Sam
     z, weights = _weighted_samples(problem, centre, 1.5 * root, count // 4, rng)
     if 1 / (weights @ weights) > 10 * len(centre):
         centre = weights @ z
-        root = np.linalg.qr(np.sqrt(weights)[:, None] * (z - centre), mode="r").T
+        root = lower_root(np.sqrt(weights) * (z - centre).T)
     z, weights = _weighted_samples(problem, centre, root, count - count // 4, rng)
     if not (effective := float(1 / (weights @ weights))) >= _FEWEST_EFFECTIVE:
         raise InputError(

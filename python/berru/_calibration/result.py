@@ -10,10 +10,10 @@ from scipy.special import stdtrit
 
 from .._arrays import Floats, Indices
 from .._covariance import Factor, cross_covariance
-from .._differentiation import sensitivities
 from .._display import Table, as_text, values_with_std
 from .._errors import InputError
 from .._estimate import Estimate
+from .._expansion import SensitivitiesOrModel, expansion
 from .._inputs import require_choice
 from .._moments import NormalPrior
 from .._names import Axis, Key, listing
@@ -30,8 +30,10 @@ from .problem import Point, Problem
 class SensorNoise(NamedTuple):
     std: float
     """The root mean square, if it differs between the sensor's values."""
-    correlation_time: float
+    correlation_time: float = 0.0
     """0 for independent noise."""
+    white_share: float = 1.0
+    """The share of the variance that is not correlated in time."""
 
 
 class Calibration(Posterior):
@@ -115,11 +117,11 @@ class Calibration(Posterior):
     @cached_property
     def noise(self) -> dict[str, SensorNoise]:
         """Each sensor's noise, stated or estimated."""
-        variances = self._noise.std**2
-        return {
-            channel.name: SensorNoise(math.sqrt(variances[channel.where].mean()), channel.time)
-            for channel in self._noise.channels
-        }
+        variances, found = self._noise.std**2, {}
+        for channel in self._noise.channels:
+            shape = (c.time, c.white_share) if (c := channel.correlation) else ()
+            found[channel.name] = SensorNoise(math.sqrt(variances[channel.where].mean()), *shape)
+        return found
 
     @cached_property
     def unidentified(self) -> list[Combination]:
@@ -175,7 +177,7 @@ class Calibration(Posterior):
     def interval(self, parameter: Key, level: float = 0.95) -> tuple[float, float]:
         """A central interval: in the logarithm if positive, and cut off at the parameter's bounds.
 
-        It is Student's where a noise's size was estimated.
+        It is Student's where the noise was estimated.
         """
         from scipy.stats import truncnorm
 
@@ -188,7 +190,7 @@ class Calibration(Posterior):
             return best, best
         tails = np.array([1 - level, 1 + level]) / 2
         normal = truncnorm.ppf(tails, -np.inf, np.inf)
-        if estimated := [len(c.members) for c in self._noise.channels if c.estimates_std]:
+        if estimated := [c.independent_values for c in self._noise.channels if c.is_estimated]:
             std *= stdtrit(max(min(self.dof, sum(estimated)), 1), tails[1]) / normal[1]
         offsets = std * normal
         if index in coordinates.bounded:
@@ -202,7 +204,7 @@ class Calibration(Posterior):
 
     def predict(
         self,
-        model: Any,
+        sens: SensitivitiesOrModel,
         *,
         order: int | None = None,
         truncation: Truncation = None,
@@ -216,14 +218,14 @@ class Calibration(Posterior):
         truncation = truncation or "polynomial"
         require_choice(truncation, ("polynomial", "sigma4"), "truncation")
         best = self.parameters
-        if not isinstance(model, Sensitivities):
-            scale = self._coordinates.scale(best._mean)
-            model = sensitivities(model, best, order=1 if order is None else order, scale=scale)
-        elif order is not None:
-            raise InputError("order goes with a model; sensitivities have their own.")
+        if order is None and not isinstance(sens, Sensitivities):
+            order = 1
+        series = expansion(sens, best, order).sens
         positive = self._coordinates.positive & self._coordinates.varies
-        polynomial = in_logarithms(model._about(best), best._mean, positive, model.order)
-        return Propagation(polynomial, NormalPrior(best), model._responses, truncation, model_error)
+        polynomial = in_logarithms(series._about(best), best._mean, positive, order or series.order)
+        return Propagation(
+            polynomial, NormalPrior(best), series._responses, truncation, model_error
+        )
 
     def update(self, *_: Any, **__: Any) -> NoReturn:
         """Refused: more measurements move the mode."""
@@ -253,42 +255,41 @@ class Calibration(Posterior):
         return cross_covariance(self.parameters._covariance, responses)
 
     def _noise_warnings(self) -> list[str]:
-        found, residuals = [], self.residuals
+        found = []
         for channel in self._noise.channels:
-            name = repr(channel.name)
-            seen = (
-                f"The residuals of {name} are correlated ({channel.noticed:.2f} between neighbours)"
-            )
+            name, time = repr(channel.name), self.noise[channel.name].correlation_time
+            seen = f"Neighbouring residuals of {name} have a correlation of {channel.noticed:.2f}"
             if channel.noticed and channel.timed:
                 found.append(
                     f"{seen}, so the fit allows for noise with a correlation time, estimated as "
-                    f"{channel.time:.3g}. A model that misses something leaves such residuals too."
+                    f"{time:.3g}. A model that misses something leaves such residuals too."
                 )
             elif channel.noticed:
                 found.append(
                     f"{seen}. If their order is that of time, the uncertainties are too small: "
                     "give the times in an Experiment."
                 )
-            if channel.estimates_time and channel.time > channel.span / 10:
+            if channel.estimates_time and time > channel.span / 10:
                 found.append(
                     f"The record of {name} is under ten correlation times long, so its noise is "
                     "poorly known, and the uncertainties may be too small."
                 )
-            size = math.sqrt(np.mean(residuals[channel.where] ** 2))
-            if channel.estimates_time and not channel.estimates_std and size > 2:
+            if not channel.estimates_std and channel.scale > 1.2:
                 found.append(
-                    f"The residuals of {name} are {size:.3g} times its stated noise, so the "
-                    "uncertainties are too small. Give None as its std, to estimate it."
+                    f"The residuals of {name} disagree with its stated std, so the fit takes its "
+                    f"noise as {channel.scale:.3g} times that."
                 )
         return found
 
     def _sections(self, most: int | None) -> list[Table | str]:
         sections: list[Table | str] = [self._parameter_table(most), self._response_table(most)]
-        if not self._noise.is_stated or any(time for _, time in self.noise.values()):
+        correlated = any(channel.correlation for channel in self._noise.channels)
+        if correlated or not self._noise.is_stated:
             rows = list(self.noise.values())[:most]
-            columns = [("noise std", [f"{std:.5g}" for std, _ in rows])]
-            if any(time for _, time in rows):
-                columns.append(("correlation time", [f"{time:.3g}" for _, time in rows]))
+            columns = [("noise std", [f"{row.std:.5g}" for row in rows])]
+            if correlated:
+                columns.append(("correlation time", [f"{r.correlation_time:.3g}" for r in rows]))
+                columns.append(("white share", [f"{row.white_share:.0%}" for row in rows]))
             axis = Axis(len(self.noise), tuple(self.noise), "sensor")
             sections.append(Table.of(axis, columns, axis.kind))
         degrees = "1 degree" if self.dof == 1 else f"{self.dof:,} degrees"

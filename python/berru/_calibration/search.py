@@ -146,7 +146,7 @@ def _converged(problem: Problem, point: Point) -> bool:
         return True
     # Exact data leave an estimated noise that is the model's own numerical error.
     data = problem.data
-    if not data.noise.estimated:
+    if not any(channel.estimates_std for channel in data.noise.channels):
         return False
     size = np.linalg.norm(data.noise.whiten(data.values[:, None]))
     return bool(math.sqrt(point.chi2) < RESOLUTION * size)
@@ -155,7 +155,7 @@ def _converged(problem: Problem, point: Point) -> bool:
 def _checked(problem: Problem, point: Point) -> Point:
     if not _converged(problem, point):
         labels = problem.coordinates.axis.labels(range(len(point.p)))
-        values = [f"{label} = {value:.6g}" for label, value in zip(labels, point.p, strict=True)]
+        values = [f"p[{label}] = {value:.6g}" for label, value in zip(labels, point.p, strict=True)]
         raise ModelError(
             f"calibrate did not converge. It stopped at {listing(values)}, with chi2 = "
             f"{point.chi2:.6g} and {point.distance:.2g} standard deviations still to go. Try "
