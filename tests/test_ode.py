@@ -116,6 +116,23 @@ def test_ramps_delays_and_periodic_switches_end_their_steps():
     assert_close(model([0]), [0.1, 300 + 600 + 300, 0.5], 1e-12)
 
 
+def test_periodic_pulses_are_never_stepped_over():
+    daily = Signal([0, 700, 701], [0, 1, 0], hold="previous")
+
+    def rhs(t, x, p):
+        dose = np.where((t % 1000 > 300) & (t % 1000 < 300.5), 1.0, 0)
+        return [dose, daily(t % 1000), np.where(np.sin(np.pi * t / 1000) > 0.5, 1.0, 0)]
+
+    assert_close(ODE(rhs, [0, 0, 0], [10_000])([0]), [5, 10, 10_000 / 3], 1e-12)
+
+
+def test_a_stiff_state_that_barely_feels_its_parameter():
+    model = ODE(lambda t, y, p: np.cos(t) - p[0] * (y - np.sin(t)), 0, [10])
+    sens = sensitivities(model, [1e6], order=2)
+    assert sens.value == pytest.approx(np.sin(10), abs=1e-8)
+    assert abs(1e6 * sens.first[0, 0]) < 1e-7
+
+
 def test_a_smooth_pulse_from_rest_is_found():
     model = ODE(lambda t, x, p: np.exp(-(((t - 1800) / 10) ** 2)), 0, [3600])
     assert model([0]) == pytest.approx(10 * np.pi**0.5, rel=1e-6)
@@ -140,6 +157,11 @@ def test_the_default_copes_with_robertson():
     step = 1e-3 * rates * [1, -1, 0.5]
     difference = (radau(rates + step) - radau(rates - step)) / 2
     np.testing.assert_allclose(sens.first @ step, difference, rtol=1e-4, atol=1e-13)
+
+
+def test_long_fixed_steps_on_robertson():
+    values = ODE(robertson, [1, 0, 0], [40], dt=0.1, method="sdirk4")([0.04, 1e4, 3e7])
+    np.testing.assert_allclose(values, [0.7158271, 9.185535e-6, 0.2841637], rtol=1e-4)
 
 
 @pytest.mark.parametrize("n", [5, 600])

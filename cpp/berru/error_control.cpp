@@ -12,41 +12,48 @@ using ConstArray = Eigen::Map<const Eigen::ArrayXd>;
 // Measures a step's error against each element's own size, so that no unit matters.
 class Tolerance {
  public:
-  Tolerance(const ErrorControl& control, Index size, Index copies, Index lanes)
+  Tolerance(const ErrorControl& control, const double* start, Index size, Index copies, Index lanes)
       : rtol_(control.rtol),
         block_(size / copies),
         automatic_(control.atol.size == 0),
-        peak_(Eigen::ArrayXd::Zero(size)),
+        low_(ConstArray(start, size)),
+        high_(low_),
         ratio_(size),
         atol_(Eigen::ArrayXd::Zero(block_)),
-        lower_peak_(block_) {
+        inherited_(block_) {
     require(automatic_ || control.atol.size * lanes == block_, "one atol for each state");
     for (Index i = 0; !automatic_ && i < block_; ++i) atol_[i] = control.atol[i / lanes];
+    accept(start);
   }
 
   void accept(const double* x) {
-    peak_ = peak_.max(ConstArray(x, peak_.size()).abs());
-    largest_ = std::max(largest_, peak_.head(block_).maxCoeff());
+    const ConstArray values(x, low_.size());
+    low_ = low_.min(values), high_ = high_.max(values);
+    largest_ = std::max(largest_, values.head(block_).abs().maxCoeff());
   }
 
   // The largest error as a multiple of what is allowed.
   double excess(const double* x, const double* next, const double* error) {
     // While every state is still zero, the first trial step shows how large they will be.
     if (largest_ == 0) largest_ = ConstArray(next, block_).abs().maxCoeff();
-    // A state that is zero but for rounding cannot be held to its own size, nor can a derivative.
+    // A state that is zero but for rounding cannot be held to its own size.
     const double floor = 1e-300 + (automatic_ ? std::min(kRounding * largest_, 1e-10) : 0);
-    for (Index first = 0; first < peak_.size(); first += block_) {
+    for (Index first = 0; first < low_.size(); first += block_) {
       const auto part = [&](const double* values) {
         return ConstArray(values + first, block_).abs();
       };
-      const auto peak = peak_.segment(first, block_);
-      const auto allowed = floor + atol_ + rtol_ * part(x).max(part(next)).max(1e-6 * peak);
+      const auto low = low_.segment(first, block_), high = high_.segment(first, block_);
+      const auto peak = high.max(-low);
+      const auto swing = high.min(-low);  // Positive if it has changed sign.
+      const auto size = part(x).max(part(next)).max(1e-6 * peak).max(0.1 * swing);
+      // Nor can a derivative that is negligible beside the state's own change, or is its rounding.
       if (first == 0) {
-        ratio_.head(block_) = part(error) / allowed;
-        if (block_ < peak_.size()) lower_peak_ = peak;
+        ratio_.head(block_) = part(error) / (floor + atol_ + rtol_ * size);
+        if (block_ < low_.size())
+          inherited_ = floor + atol_ + kRounding * peak + 0.1 * rtol_ * (high - low);
       } else {
-        ratio_.segment(first, block_) = part(error) / (allowed + kRounding * lower_peak_);
-        lower_peak_ = lower_peak_.max(peak);
+        ratio_.segment(first, block_) = part(error) / (inherited_ + rtol_ * size);
+        inherited_ = inherited_.max(kRounding * peak);
       }
     }
     return ratio_.maxCoeff();
@@ -56,13 +63,13 @@ class Tolerance {
   Index worst() const { return std::max_element(ratio_.begin(), ratio_.end()) - ratio_.begin(); }
 
   void reject(const double* next) {
-    foreseen_ = std::max(foreseen_, ConstArray(next, peak_.size()).abs().maxCoeff());
+    foreseen_ = std::max(foreseen_, ConstArray(next, low_.size()).abs().maxCoeff());
   }
 
   // Whether an error is negligible beside the largest value so far, in accepted or trial steps.
   bool is_small_beside_all(const double* error) const {
-    const double largest = std::max(peak_.maxCoeff(), foreseen_);
-    return ConstArray(error, peak_.size()).abs().maxCoeff() <= 0.1 * rtol_ * largest;
+    const double largest = std::max({high_.maxCoeff(), -low_.minCoeff(), foreseen_});
+    return ConstArray(error, low_.size()).abs().maxCoeff() <= 0.1 * rtol_ * largest;
   }
 
  private:
@@ -70,7 +77,7 @@ class Tolerance {
   const double rtol_;
   const Index block_;
   const bool automatic_;
-  Eigen::ArrayXd peak_, ratio_, atol_, lower_peak_;
+  Eigen::ArrayXd low_, high_, ratio_, atol_, inherited_;
   double largest_ = 0, foreseen_ = 0;
 };
 
@@ -80,7 +87,7 @@ class AdaptiveRun {
               const double* state, const double* parameters)
       : stepper_(dynamics, parameters),
         control_(control),
-        tolerance_(control, stepper_.size(), dynamics.copies, dynamics.rhs->lanes),
+        tolerance_(control, state, stepper_.size(), dynamics.copies, dynamics.rhs->lanes),
         is_explicit_(stepper_.tableau().diagonal == 0),
         end_(end),
         times_{start},
@@ -88,7 +95,6 @@ class AdaptiveRun {
     x_ = stepper_.arrays(memory_, 3);
     next_ = x_ + stepper_.stride(), error_ = next_ + stepper_.stride();
     std::copy_n(state, stepper_.size(), x_);
-    tolerance_.accept(x_);
   }
 
   void run_to(double stop) {

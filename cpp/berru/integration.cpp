@@ -54,10 +54,8 @@ class Run {
   }
 
  private:
-  // A step's record on the tape is its start and its stages. An explicit method's first stage is
-  // its start.
-  Index stage_offset() const { return stepper_.tableau().diagonal != 0; }
-  Index slots_per_step() const { return stepper_.tableau().stages + stage_offset(); }
+  // A step's record on the tape is its stages, of which the first is its start.
+  Index slots_per_step() const { return stepper_.tableau().stages; }
 
   void advance(double from, double to, const double* x, double* next, double* stages) {
     if (!stepper_.advance(from, to - from, x, next, stages)) {
@@ -123,16 +121,15 @@ class Run {
     }
 
     const auto record = [&](Index k) { return x + (k - first) * slots_per_step() * stride_; };
-    const auto stages = [&](Index k) { return record(k) + stage_offset() * stride_; };
     for (Index k = first; k < last; ++k) {
-      advance(mesh_.times[k], mesh_.times[k + 1], record(k), record(k + 1), stages(k));
+      advance(mesh_.times[k], mesh_.times[k + 1], record(k), record(k + 1), record(k));
     }
     if (last == steps_) {
       check(last, record(last), false);
       reverse_outputs(last, record(last));
     }
     for (Index k = last - 1; k >= first; --k) {
-      retreat(mesh_.times[k], mesh_.times[k + 1], record(k), stages(k), weights_);
+      retreat(mesh_.times[k], mesh_.times[k + 1], record(k), record(k), weights_);
       reverse_outputs(k, record(k));
       if (k % kStepsBetweenChecks == 0) poll_for_interrupt();
     }

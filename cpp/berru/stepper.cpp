@@ -83,7 +83,9 @@ bool Stepper::advance(double t, double h, const double* x, double* next, double*
 void Stepper::estimate_error(double t, double h, const double* next, double* error) {
   const int stages = tableau_.stages;
   if (jacobian_) {
-    stage_sum(tableau_.error, stages, h, nullptr, error).everywhere(size_);
+    // This pair's two solutions are so close that their difference understates the error.
+    constexpr double kCaution = 10;
+    stage_sum(tableau_.error, stages, kCaution * h, nullptr, error).everywhere(size_);
     return solve(error, false);  // This damps the stiff components as the step itself does.
   }
   set_time(t + h, t + h / 2);
@@ -93,12 +95,8 @@ void Stepper::estimate_error(double t, double h, const double* next, double* err
 
 bool Stepper::reverse(double t, double h, const double* x, const double* stages, double* weights,
                       double* gradient) {
-  if (jacobian_) {
-    if (!reverse_implicitly(t, h, stages, weights, gradient)) return false;
-    stage_sum(kOnes, tableau_.stages, 1, weights, weights).everywhere(size_);
-    return true;
-  }
-  const int last = tableau_.stages - 1;
+  const int last = jacobian_ ? 0 : tableau_.stages - 1;  // The last explicit stage.
+  if (jacobian_ && !reverse_implicitly(t, h, stages, weights, gradient)) return false;
   weight_sum(last, h, weights, work_[last % 2]).everywhere(size_);
   for (int i = last; i >= 0; --i) {
     set_time(t + tableau_.c[i] * h, t + h / 2);
@@ -107,7 +105,7 @@ bool Stepper::reverse(double t, double h, const double* x, const double* stages,
     double* const outputs[] = {slopes_[i], parameter_term_.data()};
     (*rhs_adjoint_)(inputs, outputs,
                     i ? weight_sum(i - 1, h, weights, work_[(i - 1) % 2])
-                      : stage_sum(kOnes, last + 1, 1, weights, weights));
+                      : stage_sum(kOnes, tableau_.stages, 1, weights, weights));
     add_parameter_gradient(gradient);
   }
   return true;

@@ -22,8 +22,8 @@ class Stepper {
   double* arrays(Buffer& memory, Index count) const;
 
   // Steps from x to `next`, leaving the stages' states in tableau().stages arrays at `stages`, or
-  // in scratch_stages() if that is null. An explicit method skips the first, which is x. Returns
-  // false if an implicit stage did not converge. With `slope_known`, slope(0) is f at x already.
+  // in scratch_stages() if that is null. The first is x, and is not written. Returns false if an
+  // implicit stage did not converge. With `slope_known`, slope(0) is f at x already.
   bool advance(double t, double h, const double* x, double* next, double* stages = nullptr,
                bool slope_known = false);
 

@@ -4,6 +4,7 @@
 // The Jacobian of all the copies is block triangular with the first copy's on its diagonal, so
 // iterating with that one factor converges for every copy and lane.
 #include <cmath>
+#include <utility>
 
 #include "berru/stepper_sum.h"
 
@@ -53,7 +54,7 @@ template <class Residual>
 bool Stepper::iterate(double step, const double* state, double* unknown, bool transposed,
                       const Residual& residual) {
   constexpr double kConverged = 2e-15, kRounding = 1e-9;
-  constexpr int kMostIterations = 60, kMostFactors = 16;
+  constexpr int kMostIterations = 100, kMostFactors = 24;
   const Index block = size_ / dynamics_.copies;
   // This copy depends on no other, so its progress says whether the factor is good enough.
   const Index leading = transposed ? size_ - block : 0;
@@ -69,6 +70,7 @@ bool Stepper::iterate(double step, const double* state, double* unknown, bool tr
       return false;
     }
     solve(correction, transposed);
+    const bool fresh = std::exchange(stale, false);
     Sum(unknown).add(1, correction).add(1, unknown)(0, size_);
 
     Change largest, lead;
@@ -78,6 +80,12 @@ bool Stepper::iterate(double step, const double* state, double* unknown, bool tr
       if (change.size >= largest.size) largest = change;
     }
     least_converged_ = largest.element;
+    if (!fresh && lead.size > kRounding && lead.size > leading_before / 2) {
+      // An old factor is leading it astray, so take this iteration back.
+      Sum(unknown).add(-1, correction).add(1, unknown)(0, size_);
+      stale = true;
+      continue;
+    }
     const double size = largest.size;
     // Once the coupling has passed through all copies, the last ratio foretells the next change.
     const bool settled = iteration >= dynamics_.copies;
@@ -94,11 +102,14 @@ bool Stepper::advance_implicitly(double t, double h, const double* x, double* ne
                                  double* stages) {
   const double step = h * tableau_.diagonal;
   double* const known = work_[0];
-  for (int i = 0; i < tableau_.stages; ++i) {
+  set_time(t, t + h / 2);
+  const double* const at_start[] = {time_, inside_, x, parameters_};
+  rhs_(at_start, &slopes_[0]);
+  for (int i = 1; i < tableau_.stages; ++i) {
     double* const state = stages + i * stride_;
     stage_sum(tableau_.a[i], i, h, x, known).everywhere(size_);
     // Extrapolating along the last slope could leave the basin of a stiff component.
-    std::copy_n(i ? state - stride_ : x, size_, state);
+    std::copy_n(i > 1 ? state - stride_ : x, size_, state);
     set_time(t + tableau_.c[i] * h, t + h / 2);
     const double* const inputs[] = {time_, inside_, state, parameters_};
     const auto residual = [&](double* out) {
@@ -119,7 +130,7 @@ bool Stepper::reverse_implicitly(double t, double h, const double* stages, const
                                  double* gradient) {
   const double step = h * tableau_.diagonal;
   double *const known = work_[0], *const unknown = work_[1];
-  for (int i = tableau_.stages - 1; i >= 0; --i) {
+  for (int i = tableau_.stages - 1; i > 0; --i) {
     const double* const state = stages + i * stride_;
     weight_sum(i, h, weights, known).everywhere(size_);
     std::fill_n(unknown, size_, 0.0);

@@ -13,7 +13,7 @@ constexpr int kMostStages = 7;
 struct Tableau {
   std::string_view name;
   int stages;
-  double diagonal;  // a[i][i], the same for every stage. It is 0 for an explicit method.
+  double diagonal;  // a[i][i], for every stage but the first. 0 if the method is explicit.
   double c[kMostStages], a[kMostStages][kMostStages], b[kMostStages];
   // h sum_i error[i] k_i estimates the local error, which is of this order in h. An explicit
   // method's estimate also uses the slope at the end of the step, as one more stage.
@@ -43,19 +43,24 @@ inline constexpr Tableau kTableaus[] = {
      {35.0 / 384, 0, 500.0 / 1113, 125.0 / 192, -2187.0 / 6784, 11.0 / 84},
      5,
      {71.0 / 57600, 0, -71.0 / 16695, 71.0 / 1920, -17253.0 / 339200, 22.0 / 525, -1.0 / 40}},
-    // Hairer and Wanner's L-stable pair of orders 4 and 3, whose last stage is the step's end.
+    // Kennedy and Carpenter's L-stable pair of orders 4 and 3. Its last stage is the step's end,
+    // and its stages are of order 2, which keeps stiff components accurate at long steps.
     {"sdirk4",
-     5,
+     6,
      1.0 / 4,
-     {1.0 / 4, 3.0 / 4, 11.0 / 20, 1.0 / 2, 1},
+     {0, 1.0 / 2, 83.0 / 250, 31.0 / 50, 17.0 / 20, 1},
      {{},
-      {1.0 / 2},
-      {17.0 / 50, -1.0 / 25},
-      {371.0 / 1360, -137.0 / 2720, 15.0 / 544},
-      {25.0 / 24, -49.0 / 48, 125.0 / 16, -85.0 / 12}},
-     {25.0 / 24, -49.0 / 48, 125.0 / 16, -85.0 / 12, 1.0 / 4},
+      {1.0 / 4},
+      {8611.0 / 62500, -1743.0 / 31250},
+      {5012029.0 / 34652500, -654441.0 / 2922500, 174375.0 / 388108},
+      {15267082809.0 / 155376265600, -71443401.0 / 120774400, 730878875.0 / 902184768,
+       2285395.0 / 8070912},
+      {82889.0 / 524892, 0, 15625.0 / 83664, 69875.0 / 102672, -2260.0 / 8211}},
+     {82889.0 / 524892, 0, 15625.0 / 83664, 69875.0 / 102672, -2260.0 / 8211, 1.0 / 4},
      4,
-     {-3.0 / 16, -27.0 / 32, 25.0 / 32, 0, 1.0 / 4}},
+     {82889.0 / 524892 - 4586570599.0 / 29645900160, 0, 15625.0 / 83664 - 178811875.0 / 945068544,
+      69875.0 / 102672 - 814220225.0 / 1159782912, -2260.0 / 8211 + 3700637.0 / 11593932,
+      1.0 / 4 - 61727.0 / 225920}},
 };
 
 inline const Tableau& tableau_named(std::string_view name) {

@@ -19,7 +19,7 @@ from ._version import __version__
 
 if TYPE_CHECKING:
     from . import nuclear
-    from ._calibration import Experiment, calibrate
+    from ._calibration import Calibration, Experiment, calibrate
     from ._checking import check_derivatives
     from ._differentiation import sensitivities
     from ._models.blackbox import BlackBox
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # These load on first use, so that the closed-form methods do not wait for a compiler or SciPy.
 _MODULE_OF = {
     "BlackBox": "._models.blackbox",
+    "Calibration": "._calibration",
     "Experiment": "._calibration",
     "ModelError": "._models.model",
     "ODE": "._models.ode",
@@ -44,6 +45,7 @@ _MODULE_OF = {
 __all__ = [
     "ODE",
     "BlackBox",
+    "Calibration",
     "Contributions",
     "Entries",
     "Estimate",

@@ -14,7 +14,7 @@
 Any other `op` is elementwise, and is listed in `operations.py`. Its arguments have its size or 1.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -188,9 +188,10 @@ def with_args(node: Node, args: Sequence[Node]) -> Node:
     return node if tuple(args) == node.args else make(node.op, node.size, args, node.detail)
 
 
-def rewritten(outputs: Sequence[Node], rewrite: Callable[[Node], Node]) -> list[Node]:
-    """The graph with `rewrite` applied to each node, once its arguments have been rewritten."""
-    new: dict[Node, Node] = {}
+def rewritten(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """The graph with some of its nodes replaced."""
+    new = dict(replacements)
     for node in in_order(outputs):
-        new[node] = rewrite(with_args(node, [new[arg] for arg in node.args]))
+        if node not in new:
+            new[node] = with_args(node, [new[arg] for arg in node.args])
     return [new[node] for node in outputs]

@@ -29,7 +29,7 @@ class Stage:
             }
             (higher,) = series([self.output], {x: own[1:] for x, own in parts.items()}, order)
             stacked = concatenate([self.output, *higher], [self.output.size] * (order + 1))
-            (output,) = rewritten([stacked], lambda node: parts[node][0] if node in parts else node)
+            (output,) = rewritten([stacked], {x: own[0] for x, own in parts.items()})
             self._expansions[order] = Stage(self.fixed, stacks, output)
         return self._expansions[order]
 

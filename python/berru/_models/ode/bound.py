@@ -40,7 +40,7 @@ class BoundODE(Traced):
             return LocalODE(
                 self._integrator, Run(p, self._integrator.fixed_mesh, self._settings.method)
             )
-        probes = _probes(scale, order, self._system.lanes_for(LANES))
+        probes = _probes(scale, order, self._system.lanes_for(1 + order * len(p)))
         run, series = self._integrator.adapt(p, probes, order)
         complete = order == 1 and len(p) <= len(probes)
         jacobian = (series[1, : len(p)] / np.diagonal(probes)[:, None]) if complete else None

@@ -1,90 +1,79 @@
 """The fixed times at which a right-hand side jumps or has a kink."""
 
-import operator
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..._arrays import Floats, require_memory
-from ..._graph.node import Node, in_order, rewritten, with_args
+from ..._arrays import Floats
+from ..._errors import InputError
+from ..._graph.node import Node, dependents, elementwise, in_order, lookup, rewritten
 from ..._graph.operations import JUMPS
+from ..._jit import Function
 
 SWITCHES = JUMPS | {"absolute", "maximum", "minimum"}
 
-
-class _Line(NamedTuple):
-    """slope * t + offset, for each element of a node."""
-
-    slope: Floats
-    offset: Floats
+_SAMPLES = 4096
+_WIDEST_SWITCH, _MOST_VALUES = 1024, 1 << 24
 
 
 def with_knots(
-    output: Node, t: Node, inside: Node, span: tuple[float, float]
+    output: Node, t: Node, inside: Node, others: Sequence[Node], span: tuple[float, float]
 ) -> tuple[Node, Floats]:
-    """The times within `span` at which `output` switches, and a graph that is smooth between them.
+    """A graph that is smooth between knots, and the knots within `span`.
 
-    It finds the switches whose argument is a line in t. Those that jump then read `inside`, a time
-    within the step, so that a step which ends at a knot sees only its own side.
+    They are those of the switches that depend on t and on none of the `others`. The jumps among
+    them then read `inside`, a time within the step, so a step that ends at one sees only its side.
     """
-    lines, knots, jumping = {t: _Line(np.ones(1), np.zeros(1))}, [np.empty(0)], set()
-    with np.errstate(all="ignore"):
-        for node in in_order([output]):
-            if node.op == "constant":
-                lines[node] = _Line(np.zeros(1), node.detail)
-            elif not node.args or not all(arg in lines for arg in node.args):
-                continue
-            elif node.op in SWITCHES:
-                knots.append(_crossings(node, [lines[arg] for arg in node.args], span))
-                if node.op in JUMPS:
-                    jumping.add(node)
-            elif (line := _line_of(node, [lines[arg] for arg in node.args])) is not None:
-                lines[node] = line
+    nodes = in_order([output])
+    timed = dependents(nodes, [t]) - dependents(nodes, others)
+    switches = [n for n in nodes if n in timed and n.op in SWITCHES and n.size <= _WIDEST_SWITCH]
+    knots = np.empty(0)
+    for node in switches:
+        if node.op == "lookup" and node.args[0] is t:
+            found = node.detail[0]
+        else:
+            found = _changes(Function([t], [_regime(node)]), knots, span)
+        knots = np.union1d(knots, found[(span[0] < found) & (found < span[1])])
 
-    def reading_inside(node: Node) -> Node:
-        if node not in jumping:
-            return node
-        return with_args(node, rewritten(node.args, lambda arg: inside if arg is t else arg))
-
-    times = np.unique(np.concatenate(knots))
-    smooth = rewritten([output], reading_inside)[0] if jumping else output
-    return smooth, times[(span[0] < times) & (times < span[1])]
+    jumps = [node for node in switches if node.op in JUMPS]
+    held = dict(zip(jumps, rewritten(jumps, {t: inside}), strict=True))
+    return rewritten([output], held)[0], knots
 
 
-def _line_of(node: Node, args: list[_Line]) -> _Line | None:
-    linear: dict[str, Callable[..., Any]] = {
-        "add": operator.add,
-        "subtract": operator.sub,
-        "negative": operator.neg,
-    }
-    if node.op in linear:
-        return _Line(*map(linear[node.op], *args))
-    if node.op in ("multiply", "divide"):
-        (a, b), times = args, operator.mul if node.op == "multiply" else operator.truediv
-        if node.op == "multiply" and b.slope.any():
-            a, b = b, a
-        return None if b.slope.any() else _Line(times(a.slope, b.offset), times(a.offset, b.offset))
-    if node.op == "gather":
-        line = _Line(np.zeros(node.size), np.zeros(node.size))
-        for source, given, (targets, positions) in zip(node.args, args, node.detail, strict=True):
-            for total, values in zip(line, given, strict=True):
-                total[targets] += np.broadcast_to(values, source.size)[positions]
-        return line
-    return None
-
-
-def _crossings(node: Node, args: list[_Line], span: tuple[float, float]) -> Floats:
-    line = args[0] if len(args) == 1 else _Line(*map(operator.sub, *args))
-    slope, offset = np.broadcast_arrays(*line)
-    slope, offset = slope[slope != 0], offset[slope != 0]
-    levels = np.zeros(1)
+def _regime(node: Node) -> Node:
+    """A piecewise constant that changes wherever the switch does."""
     if node.op == "lookup":
-        levels = node.detail[0]
-    elif node.op == "floor" and len(slope):
-        reached = np.outer(span, slope) + offset
-        require_memory(
-            4 * len(slope) * int(np.ptp(reached)), "The list of times at which rhs jumps"
-        )
-        levels = np.arange(np.floor(reached.min()), reached.max() + 1)
-    return ((levels[:, None] - offset) / slope).ravel()
+        knots = node.detail[0]
+        return lookup(node.args[0], (knots, np.arange(len(knots) + 1.0)))
+    return node if node.op in JUMPS else elementwise("less", *[*node.args, 0][:2])
+
+
+def _changes(regime: Function, knots: Floats, span: tuple[float, float]) -> Floats:
+    """By bisection, from samples on a grid and on both sides of the knots of earlier switches."""
+
+    def at(times: Floats) -> Floats:
+        return np.nan_to_num(regime(times[:, None])[0])
+
+    sides = np.nextafter(knots[:, None], [-np.inf, np.inf])
+    samples = np.union1d(np.linspace(*span, _SAMPLES), sides)
+    values = at(samples)
+    low, high, before, after = samples[:-1], samples[1:], values[:-1], values[1:]
+    found = [np.empty(0)]
+    while (differ := (before != after).any(axis=1)).any():
+        low, high, before, after = low[differ], high[differ], before[differ], after[differ]
+        if before.size > _MOST_VALUES:
+            raise InputError(f"rhs switches at over {len(low):,} fixed times, which is too many.")
+        middle = (low + high) / 2
+        done = high - low <= 2 * np.spacing(np.maximum(np.abs(middle), 1e-6 * np.ptp(span)))
+        found.append(_roundest(np.stack([low[done], middle[done], high[done]])))
+        low, middle, high, before, after = (a[~done] for a in (low, middle, high, before, after))
+        values = at(middle) if len(middle) else before
+        low, high = np.append(low, middle), np.append(middle, high)
+        before, after = np.vstack([before, values]), np.vstack([values, after])
+    return np.concatenate(found)
+
+
+def _roundest(neighbours: Floats) -> Floats:
+    """Of each column, the number with the most trailing zero bits: 5 rather than 5 + 1e-15."""
+    bits = neighbours.view(np.int64)
+    return np.take_along_axis(neighbours, (bits & -bits).argmax(axis=0)[None], axis=0)[0]

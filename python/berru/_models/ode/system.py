@@ -47,7 +47,7 @@ class System:
         if slope.sensors or tuple(n for n in slope.shape if n != 1) not in squeezed:
             got = "a dict" if slope.sensors else f"shape {slope.shape}"
             raise InputError(f"rhs returns {got}; a state of shape {self.shape} needs that shape.")
-        smooth, self.knots = with_knots(slope.node, t, inside, span)
+        smooth, self.knots = with_knots(slope.node, t, inside, [x, p.node], span)
         self.rhs = Stage([t, inside], [x, p.node], smooth)
 
         seen = None if observe is None else trace(observe, *arguments, what="observe")
@@ -62,7 +62,8 @@ class System:
 
     def lanes_for(self, directions: int, *, implicit: bool = False) -> int:
         """A large state fills the vector registers by itself, but lanes also share a factor."""
-        return LANES if directions > 1 and (self.size <= 2000 or implicit) else 1
+        few_states = self.size <= (2000 if directions > LANES // 2 else 200)
+        return LANES if directions > 1 and (few_states or implicit) else 1
 
     def dynamics(
         self, method: str, order: int, lanes: int, *, adjoint: bool = False
