@@ -62,6 +62,7 @@ AWKWARD = {
     ),
     "tiny linear offset": (lambda p, f: [(1 + p[1]) * f.exp(p[0]), p[1]], [0.5, 1e-12], [1, 1]),
     "large origin": (lambda p, f: [f.sin(p[0] - 1e4 + p[1]) * p[2]], [1e4, 0.3, 2], [1, 1, 1]),
+    "nearly underflowing": (lambda p, f: [1e-30 * f.exp(p[0] + p[1])], [1e-300, 0.3], [1, 1]),
     "stationary": (lambda p, f: [f.cos(p[0]) * f.exp(p[1])], [1e-12, 0.3], [1, 1]),
     "zero response": (lambda p, f: [f.sin(p[0] + 1e6 * p[1] * f.exp(p[0]))], [0, 0], [1, 1e-6]),
     "large response": (
@@ -95,6 +96,37 @@ def test_accuracy_does_not_depend_on_units(case, order):
     function, point, units = AWKWARD[case]
     sens = sensitivities(lambda p: function(p, np), point, order=order)
     assert_derivatives(sens, exact(lambda p: function(p, sympy), point, order), units, 1e-9)
+
+
+@pytest.mark.parametrize("seed", [3, 5, 9, 11, 12, 44, 47, 48, 60])
+def test_random_expressions_at_degenerate_points(seed):
+    rng = np.random.default_rng(seed)
+    steps = [
+        np.multiply,
+        np.add,
+        np.subtract,
+        lambda a, b: a / (2 + b * b),
+        lambda a, b: np.sin(a) + b,
+        lambda a, b: np.exp(a / 2) * b,
+        lambda a, b: np.cos(a) * b,
+        lambda a, b: np.log(2 + a * a + np.sin(b)),
+    ]
+    program = [(steps[rng.integers(8)], rng.integers(i), rng.integers(i)) for i in range(4, 13)]
+
+    def model(p):
+        values = list(p)
+        for step, a, b in program:
+            values.append(step(values[a], values[b]))
+        return [values[-1] + values[-4], *values[-3:-1]]
+
+    for _ in range(8):
+        point = np.choose(rng.integers(3, size=4), [rng.normal(size=4), 0, 1e-12])
+        # Here the natural scale is known, and directions of that length are accurate.
+        found, known = (
+            np.hstack([sensitivities(model, point, order=4, scale=scale).packed(k) for k in (2, 4)])
+            for scale in (None, 1)
+        )
+        np.testing.assert_allclose(found, known, atol=1e-8 * max(1, np.abs(known).max()))
 
 
 def test_a_given_scale():

@@ -1,8 +1,11 @@
 """Lengths for the Taylor directions at which no parameter drowns another in rounding.
 
 A mixed derivative is a difference of series that also hold the pure derivatives of its parameters.
-So each parameter moves as far as it can before its own nonlinear terms outgrow the response. That
+So each parameter moves as far as it can before its own terms outgrow a response. That
 distance comes from the series along the axes, and so does not depend on units.
+
+The axes can mislead, and responses can disagree. So the result is checked against other plausible
+lengths, and is computed again with any for which it is not accurate.
 """
 
 import numpy as np
@@ -12,7 +15,7 @@ from .._models.lanes import batches
 from .._models.model import Local, along_axes
 from .._tensor import packed_indices
 from .._tensor.base import earlier_repeats
-from .interpolation import scaled_tensors, unscaled
+from .passes import Passes, peaks
 
 # Probes of these lengths agree but for their rounding.
 _PROBES = np.array([1, 0.7310585786300049, 0.8813735870195430])
@@ -24,7 +27,10 @@ _LONGEST = 1e50
 
 # A mixed derivative may be this many times the size that the axes suggest.
 _TOLERATED = 1e4
-_MOST_CORRECTIONS = 8
+_MOST_PASSES = 6
+
+# A parameter this small may be an offset beside numbers of order 1.
+_NEARLY_ZERO = 1e-4
 
 
 def balanced_tensors(
@@ -37,18 +43,27 @@ def balanced_tensors(
     sizes = np.hstack([_sizes(local, along_axes(support[some], scale), degree) for some in axes])
     with np.errstate(all="ignore"):
         amplitudes = _amplitudes(sizes, value)
-        scale[support] = _powers_of_two(scale[support] * _stretches(sizes, amplitudes))
-    if degree > 2 and len(idle := support[~sizes.any(axis=(0, 2))]):
-        scale[idle] = _lengths_in_company(local, scale, support, idle, amplitudes, degree)
+        shortest, middling = _powers_of_two(scale[support] * _stretches(sizes, amplitudes))
+    scale[support] = shortest
+    if len(idle := np.flatnonzero(~sizes.any(axis=(0, 2)))):
+        shortest[idle] = _lengths_in_company(local, scale, support, idle, amplitudes, degree)
 
-    tensors = scaled_tensors(local, scale, support, degree)
-    for _ in range(_MOST_CORRECTIONS):
-        if ((excess := _excess(tensors, amplitudes)) == 1).all():
+    passes, lengths = Passes(local, scale, support, degree), shortest
+    for _ in range(_MOST_PASSES):
+        scaled = passes.expand(lengths)
+        excess = _excess(scaled, amplitudes)
+        passes.merge(scaled, lengths)
+        if (excess == 1).all():
             break
-        scale[support] = _powers_of_two(scale[support] / excess)
-        tensors.clear()
-        tensors = scaled_tensors(local, scale, support, degree)
-    return unscaled(tensors, scale[support])
+        lengths = _powers_of_two(lengths / excess)
+
+    given = _powers_of_two(guess[support])
+    for lengths in np.unique([given, np.where(given < _NEARLY_ZERO, 1, given), middling], axis=0):
+        if not passes.suffice_for(lengths):
+            passes.merge(passes.expand(lengths), lengths)
+    if shortest.min() < _NEARLY_ZERO:
+        passes.drop_noise()
+    return passes.tensors
 
 
 def _powers_of_two(lengths: Floats) -> Floats:
@@ -78,15 +93,15 @@ def _amplitudes(sizes: Floats, value: Floats) -> Floats:
 
 
 def _stretches(sizes: Floats, amplitudes: Floats) -> Floats:
-    """By how much to lengthen each parameter's direction."""
-    reach = np.array([(amplitudes / size) ** (1 / k) for k, size in enumerate(sizes, 1)])
-    reach[~np.isfinite(reach)] = np.nan
-    # A response to one parameter alone has no mixed derivatives to protect.
-    reach[:, :, sizes.any(axis=0).sum(axis=0) == 1] = np.nan
-    nonlinear = np.fmin.reduce(reach[1:], axis=(0, 2))
-    # A parameter that acts linearly drowns nothing, so it suits the response that it moves least.
-    linear = np.minimum(np.fmax.reduce(reach[0], axis=1), 1e12 * np.fmin.reduce(reach[0], axis=1))
-    return np.where(np.isnan(nonlinear), np.nan_to_num(linear, nan=1.0), nonlinear)
+    """By how much to lengthen each direction: for the most sensitive response, and the median."""
+    reach = np.fmin.reduce([(amplitudes / size) ** (1 / k) for k, size in enumerate(sizes, 1)])
+    # A response to one parameter alone has a say only if no other does.
+    acting = np.isfinite(reach)
+    shared = acting.sum(axis=0) > 1
+    reach[np.ix_(acting[:, shared].any(axis=1), ~shared)] = np.inf
+    reach.sort(axis=1)
+    counts = np.isfinite(reach).sum(axis=1)
+    return np.where(counts > 0, [reach[:, 0], reach[np.arange(len(reach)), counts // 2]], 1)
 
 
 def _lengths_in_company(
@@ -96,10 +111,10 @@ def _lengths_in_company(
 
     Each climbs a ladder of lengths, while all the others move too, until it starts to stand out.
     """
-    company, lengths = np.zeros(len(scale)), scale[idle]
+    company, lengths = np.zeros(len(scale)), scale[support[idle]]
     company[support] = scale[support] * np.random.default_rng(0).uniform(0.5, 1, len(support))
     usual = np.maximum(amplitudes, _sizes(local, company[None], degree).max(axis=(0, 1)))
-    for number, parameter in enumerate(idle):
+    for number, parameter in enumerate(support[idle]):
         directions = np.tile(company, (len(_LADDER), 1))
         directions[:, parameter] *= _LADDER
         quiet = (_sizes(local, directions, degree) <= _LADDER[0] * usual).all(axis=(0, 2))
@@ -115,17 +130,17 @@ def _excess(tensors: dict[int, Floats], amplitudes: Floats) -> Floats:
     """
     n = tensors[1].shape[1]
     excess = np.ones(n)
-    peaks = {k: np.maximum(t.max(axis=1), -t.min(axis=1)) for k, t in tensors.items()}
-    usual = np.maximum.reduce([amplitudes, peaks[1], peaks[2]])
+    largest = peaks(tensors)
+    usual = np.maximum.reduce([amplitudes, largest[1], largest[2]])
     for k in range(3, len(tensors) + 1):
-        suspects = np.flatnonzero((peaks[k] > _TOLERATED * usual) & (usual > 0))
+        suspects = np.flatnonzero((largest[k] > _TOLERATED * usual) & (usual > 0))
         if not len(suspects):
             continue
         indices = packed_indices(n, k)
         repeats = earlier_repeats(indices)
         sizes, plain = np.abs(tensors[k][suspects]), ~repeats.any(axis=1)
         usual[suspects] = np.maximum(usual[suspects], sizes[:, plain].max(axis=1, initial=0))
-        sizes[sizes < 1e-9 * peaks[k][suspects, None]] = 0  # These may be no more than rounding.
+        sizes[sizes < 1e-9 * largest[k][suspects, None]] = 0  # These may be no more than rounding.
         ratios = (sizes / usual[suspects, None]).max(axis=0)
         entries, places = np.nonzero((ratios > _TOLERATED)[:, None] & (repeats == 1))
         repeated = (repeats[entries] > 0).sum(axis=1) + (repeats[entries] == 1).sum(axis=1)

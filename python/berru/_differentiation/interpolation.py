@@ -32,7 +32,7 @@ _MOST_KEPT = 50_000
 def scaled_tensors(local: Local, scale: Floats, support: Indices, degree: int) -> dict[int, Floats]:
     """Orders 1 to `degree` in the parameters `support`, each in units of its scale."""
     n, m = len(support), len(local.value)
-    plan = (_kept_plan if packed_size(n, degree) <= _MOST_KEPT else _Plan)(n, degree)
+    plan = _plan(n, degree)
     series = {k: empty(len(used), m) for k, used in plan.used.items()}
     for some in batches(len(plan.directions), (degree + 1) * (m + len(scale))):
         members = support[plan.directions[some]]
@@ -51,12 +51,22 @@ def scaled_tensors(local: Local, scale: Floats, support: Indices, degree: int) -
     return tensors
 
 
-def unscaled(tensors: dict[int, Floats], scale: Floats) -> dict[int, Floats]:
-    """The tensors, changed in place to the parameters' own units."""
-    factors = np.repeat(1 / scale[:, None], max(tensors), axis=1)
-    for k, tensor in tensors.items():
-        _core.scale_packed(factors, k, 0, len(scale), tensor)
-    return tensors
+def times_lengths(tensor: Floats, order: int, lengths: Floats) -> Floats:
+    """The tensor, with each entry multiplied in place by the lengths of its parameters."""
+    _core.scale_packed(np.repeat(lengths[:, None], order, axis=1), order, 0, len(lengths), tensor)
+    return tensor
+
+
+def rounding_errors(tensor: Floats, order: int, lengths: Floats) -> Floats:
+    """Roughly, in each entry, if it comes from directions of these lengths.
+
+    An entry takes on the rounding of all the others within its own parameters.
+    """
+    sizes = np.ascontiguousarray(times_lengths(np.abs(tensor), order, lengths).T)
+    errors = np.empty(tensor.shape)
+    for entries, weights in _plan(len(lengths), order).blocks(order):
+        errors[:, entries] = (abs(weights) @ sizes).T * (16 * np.finfo(float).eps)
+    return times_lengths(errors, order, 1 / lengths)
 
 
 class _Plan:
@@ -101,7 +111,11 @@ class _Plan:
         return csr_array((weights, columns, starts), (len(entries), len(self.used[order])))
 
 
-_kept_plan = lru_cache(maxsize=4)(_Plan)
+_kept_plan = lru_cache(maxsize=8)(_Plan)
+
+
+def _plan(n: int, degree: int) -> _Plan:
+    return (_kept_plan if packed_size(n, degree) <= _MOST_KEPT else _Plan)(n, degree)
 
 
 @cache

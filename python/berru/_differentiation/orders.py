@@ -17,7 +17,7 @@ from .._sensitivities import Sensitivities, Subset
 from .._tensor import packed_size
 from .._tensor.base import MAX_ORDER
 from .balance import balanced_tensors
-from .interpolation import scaled_tensors, unscaled
+from .interpolation import scaled_tensors, times_lengths
 
 
 def sensitivities(
@@ -122,7 +122,8 @@ def _up_to(
         return {2: _hessians(local, scale, support)}
     if balance:
         return balanced_tensors(local, scale, support, order)
-    return unscaled(scaled_tensors(local, scale, support, order), scale[support])
+    scaled = scaled_tensors(local, scale, support, order)
+    return {k: times_lengths(tensor, k, 1 / scale[support]) for k, tensor in scaled.items()}
 
 
 def _hessians(local: Local, scale: Floats, support: Indices) -> Floats:

@@ -37,7 +37,7 @@ def read_point(given: Any, argument: str) -> Point:
 
 def default_scale(p: Floats, std: Floats | None = None) -> Floats:
     """A typical change in each parameter: its standard deviation, or else its size, or else 1."""
-    size = np.where(p != 0, np.abs(p), 1.0)
+    size = np.where(np.abs(p) > 1e-100, np.abs(p), 1.0)  # Smaller changes could underflow.
     # A much smaller change would be lost in the rounding of the parameter itself.
     return size if std is None else np.where(std > 0, np.maximum(std, 1e-6 * np.abs(p)), size)
 
