@@ -4,41 +4,45 @@ from typing import Any
 
 from ._conditioning import Observations
 from ._estimate import Estimate
-from ._inputs import require_type
+from ._expansion import SensitivitiesOrModel, expansion
 from ._measurements import correlated_with, observations_of
 from ._moments import NormalPrior
 from ._names import Keys
 from ._posterior import Posterior
-from ._propagation import AnyPrior, Propagation, Truncation, as_prior, propagate
+from ._propagation import AnyPrior, Propagation, Truncation, as_prior, propagation_of
 from ._sensitivities import Sensitivities
 
 
 def assimilate(
-    sens: Sensitivities,
+    sens: SensitivitiesOrModel,
     prior: AnyPrior,
     measured: Estimate,
     *,
+    order: int | None = None,
     observed: Keys | None = None,
     truncation: Truncation = None,
     model_error: Estimate | None = None,
 ) -> Posterior:
     """Best estimates from sensitivities up to order 4: BERRU-PM-2+ (Eqs. 118-125).
 
-    `sens`, `prior`, `truncation` and `model_error` are as for `propagate`.
+    `sens`, `prior`, `order`, `truncation` and `model_error` are as for `propagate`. A model is run
+    again at the best estimate, and the result is refused if the series misses it there by more
+    than the uncertainty. `calibrate` has no such limit.
 
     Args:
         measured: Matched to the responses by name, or by position if it has one value for each.
             Responses that were not measured are predicted.
         observed: The response, by index or name, of each measurement. They may repeat.
     """
-    require_type(sens, Sensitivities, "sens")
-    observations = observations_of(measured, sens._responses, observed)
-    before = propagate(sens, prior, truncation=truncation, model_error=model_error)
-    return Posterior(before, observations)
+    law = as_prior(prior)
+    series, bound = expansion(sens, law.estimate, order)
+    observations = observations_of(measured, series._responses, observed)
+    result = Posterior(propagation_of(series, law, truncation, model_error), observations)
+    return result if bound is None else result._checked_against(sens, bound)
 
 
 def adjust(
-    sens: Sensitivities,
+    sens: SensitivitiesOrModel,
     prior: AnyPrior,
     measured: Estimate,
     *,
@@ -52,10 +56,14 @@ def adjust(
         measurement_cross_cov: The covariances (n, k) of the prior's parameters with the k
             measurements, in their order. The other arguments are as for `assimilate`.
     """
-    require_type(sens, Sensitivities, "sens")
-    problem = linear_problem(sens, prior, measured, observed, measurement_cross_cov, model_error)
-    notes = [f"adjust is linear, and left out the orders up to {sens.order}; assimilate uses them."]
-    return Posterior(*problem, notes if sens.order > 1 else [])
+    estimate = as_prior(prior).estimate
+    series, bound = expansion(sens, estimate, None if isinstance(sens, Sensitivities) else 1)
+    problem = linear_problem(
+        series, estimate, measured, observed, measurement_cross_cov, model_error
+    )
+    note = f"adjust is linear, and left out the orders up to {series.order}; assimilate uses them."
+    result = Posterior(*problem, [note] if series.order > 1 else [])
+    return result if bound is None else result._checked_against(sens, bound)
 
 
 def linear_problem(

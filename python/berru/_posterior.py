@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,15 +12,23 @@ from ._contributions import Contributions, Groups
 from ._covariance import cross_covariance
 from ._display import Table, as_text, values_with_std
 from ._estimate import Estimate
+from ._expansion import SensitivitiesOrModel
+from ._filtering import Method
 from ._moments.orders import Orders
-from ._names import Key
+from ._names import Key, Keys
 from ._propagation import Propagation, Truncation, propagate
 from ._result import Result
 from ._sensitivities import Sensitivities
 
+if TYPE_CHECKING:
+    from ._models.model import Bound
+
 
 class Posterior(Result):
     """The result of `assimilate` or `adjust`. Its `parameters` are a valid prior for the next."""
+
+    _model: Any = None
+    """The model that the series stands for, if it was given. It checks every later update."""
 
     def __init__(
         self, before: Propagation, observations: Observations, notes: Sequence[str] = ()
@@ -53,13 +61,27 @@ class Posterior(Result):
 
     def predict(
         self,
-        sens: Sensitivities,
+        sens: SensitivitiesOrModel,
         *,
+        order: int | None = None,
         truncation: Truncation = None,
         model_error: Estimate | None = None,
     ) -> Propagation:
-        """Other responses, from the calibrated parameters taken as normal."""
-        return propagate(sens, self.parameters, truncation=truncation, model_error=model_error)
+        """Other responses, from the calibrated parameters taken as normal.
+
+        A model is expanded about them, by default to the order that this result was made with.
+        """
+        if order is None and not isinstance(sens, Sensitivities):
+            order = self._before._polynomial.order
+        return propagate(
+            sens, self.parameters, order=order, truncation=truncation, model_error=model_error
+        )
+
+    def filter(self, target_chi2: float, method: Method = "delta_chi") -> Self:
+        return super().filter(target_chi2, method)._checked_again()
+
+    def update(self, measured: Estimate, *, observed: Keys | None = None) -> Self:
+        return super().update(measured, observed=observed)._checked_again()
 
     def similarity(self, first: Key, second: Key) -> float:
         """The correlation c_k of two responses through the prior, without model error."""
@@ -89,6 +111,21 @@ class Posterior(Result):
     def summary(self, parameters: bool = True) -> str:
         """Every row of the tables, with or without that of the parameters."""
         return as_text(self._sections(None) if parameters else super()._sections(None))
+
+    def _checked_against(self, model: Any, bound: "Bound") -> Self:
+        from ._rerun import require_series_holds
+
+        require_series_holds(self, bound)
+        self._model = model
+        return self
+
+    def _checked_again(self) -> Self:
+        if self._model is None:
+            return self
+        from ._models.binding import bind
+
+        parameters = self.prior._axis.called("parameter")
+        return self._checked_against(self._model, bind(self._model, parameters))
 
     def _condition(self, observations: Observations) -> Update:
         if series := self._before._series:

@@ -21,6 +21,7 @@ from ._covariance.validity import correlations
 from ._display import Table, values_with_std
 from ._errors import InputError
 from ._estimate import Estimate
+from ._expansion import SensitivitiesOrModel, expansion
 from ._indefinite import IndefiniteSeries
 from ._inputs import require_choice, require_type
 from ._moments import (
@@ -43,26 +44,34 @@ Truncation = Literal["polynomial", "sigma4"] | None
 
 
 def propagate(
-    sens: Sensitivities,
+    sens: SensitivitiesOrModel,
     prior: AnyPrior,
     *,
+    order: int | None = None,
     truncation: Truncation = None,
     model_error: Estimate | None = None,
 ) -> "Propagation":
     """The moments of the responses, and their covariance with the parameters.
 
     Args:
-        sens: The Taylor polynomial, which is re-centred on the prior's mean.
+        sens: The Taylor polynomial, which is re-centred on the prior's mean. Or a model or NumPy
+            function of the prior's parameters, which is expanded there.
         prior: An `Estimate`, taken as normal; a list or dict of independent frozen `scipy.stats`
             laws; or `Moments`. By name, it may hold more parameters than `sens`.
+        order: That of a model's series, from 1 to 4. It is required with a model, and only then.
         truncation: "polynomial" gives the polynomial's exact moments, and is the default.
             "sigma4" is the paper's series to the fourth power of the standard deviations, and is
             the default for `Moments`.
         model_error: Independent of the parameters. Its mean and covariance add to those of the
             responses. By name, it may cover only some of them.
     """
-    require_type(sens, Sensitivities, "sens")
     law = as_prior(prior)
+    return propagation_of(expansion(sens, law.estimate, order).sens, law, truncation, model_error)
+
+
+def propagation_of(
+    sens: Sensitivities, law: Prior, truncation: Truncation, model_error: Estimate | None
+) -> "Propagation":
     if truncation is None:
         truncation = "sigma4" if isinstance(law, Moments) else "polynomial"
     require_choice(truncation, ("polynomial", "sigma4"), "truncation")
