@@ -28,7 +28,8 @@ class Case:
     tolerance: float | None = 1e-7
     """None where the peer is a yardstick that does another job."""
     cold: bool = False
-    """Time only the first call in a process, several times over."""
+    """Time only the first call in a process, `cold_runs` times over."""
+    cold_runs: int = 5
 
 
 class Measurement(NamedTuple):
@@ -39,7 +40,7 @@ class Measurement(NamedTuple):
 
 def measure(case: Case, contender: Contender) -> Measurement:
     runs = []
-    for _ in range(5 if case.cold else 1):
+    for _ in range(case.cold_runs if case.cold else 1):
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
             runs.append(pool.submit(_measure_here, case, contender).result())
     return min(runs, key=lambda run: run.seconds)
@@ -47,12 +48,17 @@ def measure(case: Case, contender: Contender) -> Measurement:
 
 def _measure_here(case: Case, contender: Contender) -> Measurement:
     job, times = contender(*case.inputs()), []
-    while not times or (not case.cold and (sum(times) < 2 or (len(times) < 3 and sum(times) < 20))):
+    while not times or not (case.cold or _enough(times)):
         start = time.perf_counter()
         answer = job()
         times.append(time.perf_counter() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Measurement(min(times), peak * (1 if sys.platform == "darwin" else 1024), flat(answer))
+
+
+def _enough(times: list[float]) -> bool:
+    """The first call may compile, so it is never the only one."""
+    return len(times) >= (3 if sum(times) < 20 else 2) and sum(times[1:]) >= 2
 
 
 def flat(answer: Any) -> np.ndarray:

@@ -6,13 +6,14 @@ import numpy
 import scipy
 from threadpoolctl import threadpool_info
 
+import models
 import moments
 import topsy
 import updates
 from berru import _core
 from harness import Measurement, measure, require_agreement
 
-CASES = moments.CASES | updates.CASES | topsy.CASES
+CASES = moments.CASES | updates.CASES | topsy.CASES | models.CASES
 
 
 def cells(run: Measurement) -> str:
