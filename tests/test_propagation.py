@@ -204,3 +204,8 @@ def test_bad_input_is_refused_by_name(arguments, message):
     }
     with pytest.raises(InputError, match=message):
         propagate(**good | arguments)
+
+
+def test_kurtosis_is_refused_where_its_fourth_power_would_overflow():
+    with pytest.raises(InputError, match="skewness and kurtosis"):
+        _ = propagate(Sensitivities(0, [1e100], [[1e100]]), Estimate(0, std=1)).kurtosis

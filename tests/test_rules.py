@@ -183,3 +183,9 @@ def test_an_infinite_slope_is_refused_by_name(n):
 
     with pytest.raises(ModelError, match=r"order 1 .* 'steep'"):
         sensitivities(model, np.zeros(n))
+
+
+@pytest.mark.parametrize("n", [1, 40])
+def test_a_root_of_zero_that_the_formula_undoes_is_refused_in_either_mode(n):
+    with pytest.raises(ModelError, match="not finite"):
+        sensitivities(lambda p: (np.sqrt(p) ** 2).sum(), np.zeros(n))

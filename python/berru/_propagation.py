@@ -231,6 +231,7 @@ class Propagation(Prediction):
     @cached_property
     def _shape(self) -> Shape:
         """Standardised cumulants. Model error counts as normal, and a constant as normal too."""
+        self._responses._require_in_range(self.std, "For skewness and kurtosis, the series", 4)
         if self._polynomial.order == 1:
             everything = np.arange(len(self.parameters))
             cumulants = linear_cumulants(self._prior, self._polynomial.gradient, everything)

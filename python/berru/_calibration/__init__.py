@@ -1,6 +1,6 @@
 """Nonlinear calibration: the mode of the true posterior, and its covariance there."""
 
-from .calibrate import calibrate
+from .call import calibrate
 from .experiment import Experiment
 from .result import Calibration
 

@@ -59,7 +59,7 @@ def derivatives(
         raise InputError(f"order is {order}; it must be from 1 to {MAX_ORDER}.")
     supports = read_supports(subset, int(order), bound.parameters)
     if not isinstance(bound, Traced):
-        found: Sensitivities = bound.derivatives(p, scale, order, subset)  # type: ignore[attr-defined]
+        found: Sensitivities = bound.derivatives(p, scale, supports)  # type: ignore[attr-defined]
         return found
     m = bound.responses.size
     _require_room(m, supports)

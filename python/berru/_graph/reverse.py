@@ -17,13 +17,24 @@ def pullback(output: Node, weights: Node, inputs: Sequence[Node]) -> list[Node]:
     guarded = any(node.op in BRANCHES | SINGULAR for node in active)
     # Weights from a root may be infinite, and a slope of 0 must silence them: sqrt(t / p), t = 0.
     steep = set(in_order(x for y in nodes if y.op in SINGULAR and y in active for x in y.args))
+    # Unless a root may be discarded, a weight of 0 on it decides nothing: sqrt(p)**2 at p = 0.
+    discarded = set(in_order(x for y in nodes for x in _partly_ignored(y)))
     terms: dict[Node, list[Node]] = defaultdict(list, {output: [weights]})
     for node in reversed(nodes):
         if node.args and node in active and (weight := added(terms.pop(node, ()))) is not None:
             times = _either_zero if node in steep else _weight_zero if guarded else mul
+            if node.op in SINGULAR - {"scale"} and node not in discarded:
+                times = mul
             for arg, term in _shares(node, weight, active, times):
                 terms[arg].append(term)
     return [added(terms[node]) or zeros(node.size) for node in inputs]
+
+
+def _partly_ignored(node: Node) -> Sequence[Node]:
+    if node.op == "gather":
+        pairs = zip(node.args, node.detail, strict=True)
+        return [source for source, piece in pairs if len(piece.positions) < source.size]
+    return node.args if node.op in BRANCHES or node.op == "scale" else ()
 
 
 def _weight_zero(weight: Node, partial: Operand) -> Node:

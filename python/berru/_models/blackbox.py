@@ -11,11 +11,10 @@ from typing import Any, cast
 import numpy as np
 
 from .._arrays import Floats, Indices, starts_of
-from .._differentiation.orders import read_supports
 from .._errors import InputError
 from .._inputs import as_floats
 from .._names import Axis, Names
-from .._sensitivities import Sensitivities, Subset
+from .._sensitivities import Sensitivities
 from .._tensor import packed_indices, packed_size
 from .._tracing import named
 from .blackbox_differences import Differencer
@@ -92,8 +91,7 @@ class BoundBlackBox(Bound):
         _, (first,), _, _ = self._differentiate(p, scale, varied, [np.arange(len(varied))])
         return Linearisation(self.value(p), first)
 
-    def derivatives(self, p: Floats, scale: Floats, order: int, subset: Subset) -> Differenced:
-        supports = read_supports(subset, order, self.parameters)
+    def derivatives(self, p: Floats, scale: Floats, supports: dict[int, Indices]) -> Differenced:
         noise, values, errors, runs = self._differentiate(
             p, scale, np.arange(len(p)), list(supports.values())
         )

@@ -40,7 +40,9 @@ def finite_series(series: Floats, responses: Axis) -> Floats:
 def finite_adjoints(rows: Floats, weights: Floats, responses: Axis, order: int) -> Floats:
     """For derivatives (k, n) of `weights @ responses`, with weights (k, m) or (m,)."""
     if not (finite := np.isfinite(rows).all(axis=1)).all():
-        own = weights[np.argmin(finite)] if weights.ndim == 2 else weights
+        # A response that owns an infinite slope shows it as such; to the others it is 0 * inf.
+        row = np.argmax(2 * np.isinf(rows).any(axis=1) + ~finite)
+        own = weights[row] if weights.ndim == 2 else weights
         raise _not_smooth(responses, np.argmax(np.abs(own)), order)
     return rows
 

@@ -1,7 +1,9 @@
 """One traced function of a model, and the functions that its derivatives need."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import cached_property, lru_cache
 
+from .._graph.fingerprint import fingerprint
 from .._graph.node import Node, concatenate, part, rewritten, variable
 from .._graph.reverse import pullback
 from .._graph.taylor import series
@@ -11,17 +13,36 @@ LANES = 8
 """Directions in one evaluation: a vector register's worth."""
 
 
+class _Derived:
+    """What has been built from one graph. Entries stay, since running kernels point into them."""
+
+    def __init__(self) -> None:
+        self.expansions: dict[int, Stage] = {}
+        self.functions: dict[tuple[str, int], Function] = {}
+
+
+@lru_cache(maxsize=64)
+def _derived_from(_: Hashable) -> _Derived:
+    return _Derived()
+
+
 class Stage:
     """`output` as a function of the `fixed` inputs, such as time, and then the `varying` ones."""
 
     def __init__(self, fixed: Sequence[Node], varying: Sequence[Node], output: Node) -> None:
         self.fixed, self.varying, self.output = tuple(fixed), tuple(varying), output
-        self._expansions = {0: self}
-        self._functions: dict[tuple[str, int], Function] = {}
+
+    @cached_property
+    def _derived(self) -> _Derived:
+        """Shared with every earlier trace of the same function and data."""
+        key = fingerprint([*self.fixed, *self.varying], self.output)
+        return _Derived() if key is None else _derived_from((len(self.fixed), key))
 
     def expanded(self, order: int) -> "Stage":
         """On Taylor series: each varying input, and the output, holds coefficients 0 to `order`."""
-        if order not in self._expansions:
+        if order == 0:
+            return self
+        if order not in (expansions := self._derived.expansions):
             stacks = [variable((order + 1) * x.size) for x in self.varying]
             parts = {
                 x: [part(stack, k * x.size, x.size) for k in range(order + 1)]
@@ -30,18 +51,21 @@ class Stage:
             (higher,) = series([self.output], {x: own[1:] for x, own in parts.items()}, order)
             stacked = concatenate([self.output, *higher], [self.output.size] * (order + 1))
             (output,) = rewritten([stacked], {x: own[0] for x, own in parts.items()})
-            self._expansions[order] = Stage(self.fixed, stacks, output)
-        return self._expansions[order]
+            stage = Stage(self.fixed, stacks, output)
+            stage._derived = _Derived()
+            expansions.setdefault(order, stage)
+        return expansions[order]
 
     def function(self, lanes: int = 1) -> Function:
-        if (key := ("function", lanes)) not in self._functions:
-            self._functions[key] = Function([*self.fixed, *self.varying], [self.output], lanes)
-        return self._functions[key]
+        if (key := ("function", lanes)) not in (functions := self._derived.functions):
+            functions.setdefault(key, Function([*self.fixed, *self.varying], [self.output], lanes))
+        return functions[key]
 
     def adjoint(self, lanes: int = 1) -> Function:
         """From the inputs and weights on the output, to the gradient in each varying input."""
-        if (key := ("adjoint", lanes)) not in self._functions:
+        if (key := ("adjoint", lanes)) not in (functions := self._derived.functions):
             weights = variable(self.output.size)
             gradients = pullback(self.output, weights, self.varying)
-            self._functions[key] = Function([*self.fixed, *self.varying, weights], gradients, lanes)
-        return self._functions[key]
+            inputs = [*self.fixed, *self.varying, weights]
+            functions.setdefault(key, Function(inputs, gradients, lanes))
+        return functions[key]

@@ -45,7 +45,9 @@ def _regime(node: Node) -> Node:
     if node.op == "lookup":
         knots = node.detail[0]
         return lookup(node.args[0], (knots, np.arange(len(knots) + 1.0)))
-    return node if node.op in JUMPS else elementwise("less", *[*node.args, 0][:2])
+    if node.op in JUMPS:
+        return node
+    return elementwise("less", node.args[0], 0 if node.op == "absolute" else node.args[1])
 
 
 def _changes(regime: Function, knots: Floats, span: tuple[float, float]) -> Floats:
