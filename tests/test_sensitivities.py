@@ -121,3 +121,13 @@ ONE = (0, [1, 2])
 def test_bad_input_is_refused_by_name(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_array, scipy.sparse.coo_matrix])
+def test_a_sparse_hessian_stays_sparse(kind):
+    n = 200_000
+    hessian = kind(([2.0, 3, 3], ([0, 5, 9], [0, 9, 5])), shape=(n, n))
+    result = propagate(Sensitivities(0, np.zeros(n), hessian), Estimate(np.zeros(n), std=1))
+    assert_close([result.mean, result.std**2], [[1], [2 + 9]])
+    with pytest.raises(InputError, match=r"\[5, 9\] is 3 but \[9, 5\] is 0"):
+        Sensitivities(0, np.zeros(n), scipy.sparse.triu(hessian))

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from ._arrays import Floats, frozen, is_everything, require_memory, zeros
 from ._errors import InputError
 from ._estimate import Estimate
-from ._inputs import as_floats, finite_floats, require_finite, require_shape
+from ._inputs import as_floats, finite_floats, is_sparse, require_finite, require_shape
 from ._names import Axis, Keys, Names, in_order, pandas_names
 from ._tensor import Polynomial, Sparse, Tensor
 from ._tensor.base import MAX_ORDER
 from ._tensor.packed import unpacked
-from ._tensor.reading import Entries, read_dense, read_entries, read_packed
+from ._tensor.reading import Entries, hessian_entries, read_dense, read_entries, read_packed
 
 __all__ = ["Entries", "Sensitivities"]
 
@@ -28,8 +28,8 @@ class Sensitivities:
     """The values of m responses and their derivatives in n parameters, to order 4 at most.
 
     Derivatives are absolute and not divided by k!. `value` is (m,), `first` is (m, n) and order k
-    is (m, n, ..., n), or `Entries`. With one response its axis may be left out. An order that is
-    not given is zero.
+    is (m, n, ..., n), or `Entries`. With one response its axis may be left out, and `second` may
+    be a `scipy.sparse` matrix. An order that is not given is zero.
 
     Args:
         at: The expansion point. None means the mean of the original prior, before any update.
@@ -221,6 +221,8 @@ class Sensitivities:
         self, orders: tuple[Derivatives, ...], subset: Subset, symmetrize: bool, *, packed: bool
     ) -> None:
         given = {k: tensor for k, tensor in enumerate(orders, 2) if tensor is not None}
+        if not (packed or symmetrize) and subset is None and is_sparse(given.get(2)):
+            given[2] = hessian_entries(given[2], self._responses.size, self._parameters.size)
         arrays = [k for k, tensor in given.items() if not isinstance(tensor, Entries)]
         if isinstance(subset, Iterator):
             subset = list(subset)

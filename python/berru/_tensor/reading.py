@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .. import _core
 from .._arrays import Floats, Indices, empty, require_memory
 from .._errors import InputError
-from .._inputs import as_floats, entry, finite_floats, require_finite, require_shape
+from .._inputs import as_floats, entry, finite_floats, require_finite, require_shape, square_matrix
 from .._names import Axis
 from .base import packed_size
 from .packed import Packed
@@ -63,6 +63,17 @@ def read_dense(
             f"{dense[high] - dense[low]:.3g}. {_ADVICE}"
         )
     return Packed(values, order, support)
+
+
+def hessian_entries(given: Any, m: int, n: int) -> Entries:
+    """One response's sparse Hessian. An entry without its mirror image contradicts a zero."""
+    matrix = square_matrix(given, "second")
+    require_shape(
+        matrix, (n, n) if m == 1 else (m, n, n), "second", f"{m} responses and {n} parameters"
+    )
+    rows, columns = (abs(matrix) + abs(matrix.T)).nonzero()
+    values = np.asarray(matrix[rows, columns]).ravel() if len(rows) else []
+    return Entries(np.column_stack([rows, columns]), values)
 
 
 def read_entries(given: Entries, argument: str, m: int, order: int, parameters: Axis) -> Sparse:
