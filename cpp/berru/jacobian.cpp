@@ -2,18 +2,11 @@
 
 #include <cmath>
 #include <cstring>
-#include <limits>
 
-#include "berru/simd.h"
-// Keep these after simd.h, which sets up Eigen's core.
-#include <Eigen/LU>
-#include <Eigen/SparseLU>
+#include "berru/lu.h"
 
 namespace berru {
 namespace {
-
-// Right sides are solved this many at a time.
-constexpr Index kGroup = 8;
 
 // The largest power of two that is at most x. Scaling by it is exact.
 double power_of_two(double x) {
@@ -22,133 +15,6 @@ double power_of_two(double x) {
   bits &= 0x7ff0000000000000;
   std::memcpy(&x, &bits, sizeof x);
   return x;
-}
-
-// The factors of a matrix whose entries are in the order of a Sparsity.
-class Factors {
- public:
-  virtual ~Factors() = default;
-  virtual bool compute(const std::vector<double>& entries) = 0;
-
-  // columns = diag(after) A^-1 diag(before) columns, or the same with A^-T.
-  virtual void solve(Matrix columns, bool transposed, const double* before,
-                     const double* after) = 0;
-};
-
-// Solves in groups of columns, shared among the threads, with an Eigen decomposition.
-template <class Decomposition>
-void solve_in_groups(Decomposition& lu, double flops_each, Index group, Matrix columns,
-                     bool transposed, const double* before, const double* after) {
-  parallel_ranges(columns.cols, group, flops_each * columns.cols, [&](Index first, Index count) {
-    const Matrix part = columns.col_range(first, count);
-    Eigen::MatrixXd b(part.rows, count), x;
-    for (Index i = 0; i < part.rows; ++i)
-      for (Index j = 0; j < count; ++j) b(i, j) = before[i] * part(i, j);
-    if (transposed) {
-      x = lu.transpose().solve(b);
-    } else {
-      x = lu.solve(b);
-    }
-    for (Index i = 0; i < part.rows; ++i)
-      for (Index j = 0; j < count; ++j) part(i, j) = after[i] * x(i, j);
-  });
-}
-
-class DenseFactors final : public Factors {
- public:
-  // Up to this size a solve is a pair of plain loops that allocate nothing.
-  static constexpr Index kSmall = 64;
-
-  explicit DenseFactors(const Sparsity& sparsity)
-      : sparsity_(sparsity), n_(sparsity.colours.size()), matrix_(n_, n_), lu_(n_), pivots_(n_) {
-    matrix_.setZero();
-  }
-
-  bool compute(const std::vector<double>& entries) override {
-    for (Index j = 0; j < n_; ++j)
-      for (Index e = sparsity_.starts[j]; e < sparsity_.starts[j + 1]; ++e)
-        matrix_(sparsity_.rows[e], j) = entries[e];
-    lu_.compute(matrix_);
-    pivots_ = lu_.matrixLU().diagonal().cwiseInverse();
-    return pivots_.allFinite();
-  }
-
-  void solve(Matrix columns, bool transposed, const double* before, const double* after) override {
-    if (n_ > kSmall)
-      return solve_in_groups(lu_, 2.0 * n_ * n_, 8 * kGroup, columns, transposed, before, after);
-    Index j = 0;
-    for (; j + kGroup <= columns.cols; j += kGroup)
-      substitute<kGroup>(columns.col_range(j, kGroup), transposed, before, after);
-    for (; j < columns.cols; ++j) substitute<1>(columns.col_range(j, 1), transposed, before, after);
-  }
-
- private:
-  // P A = L U, where L has a unit diagonal.
-  template <int Width>
-  void substitute(Matrix columns, bool transposed, const double* before,
-                  const double* after) const {
-    using Row = Eigen::Array<double, Width, 1>;
-    const ConstMatrix by_columns = row_major(lu_.matrixLU().data(), n_, n_);
-    const ConstMatrix lu = transposed ? by_columns : by_columns.transposed();
-    const auto& place = lu_.permutationP().indices();
-    Row x[kSmall];
-    for (Index i = 0; i < n_; ++i)
-      for (int c = 0; c < Width; ++c) x[transposed ? i : place[i]][c] = before[i] * columns(i, c);
-    for (Index i = 0; i < n_; ++i) {
-      Row sum = x[i];
-      for (Index j = 0; j < i; ++j) sum -= lu(i, j) * x[j];
-      x[i] = sum * (transposed ? pivots_[i] : 1.0);
-    }
-    for (Index i = n_ - 1; i >= 0; --i) {
-      Row sum = x[i];
-      for (Index j = n_ - 1; j > i; --j) sum -= lu(i, j) * x[j];
-      x[i] = sum * (transposed ? 1.0 : pivots_[i]);
-    }
-    for (Index i = 0; i < n_; ++i)
-      for (int c = 0; c < Width; ++c) columns(i, c) = after[i] * x[transposed ? place[i] : i][c];
-  }
-
-  const Sparsity& sparsity_;
-  Index n_;
-  Eigen::MatrixXd matrix_;
-  Eigen::PartialPivLU<Eigen::MatrixXd> lu_;
-  Eigen::VectorXd pivots_;  // Their reciprocals.
-};
-
-class SparseFactors final : public Factors {
- public:
-  explicit SparseFactors(const Sparsity& sparsity)
-      : matrix_(sparsity.colours.size(), sparsity.colours.size()) {
-    require(sparsity.starts.back() <= std::numeric_limits<int>::max(),
-            "a sparse Jacobian must have under 2^31 entries");
-    matrix_.resizeNonZeros(sparsity.rows.size());
-    std::copy(sparsity.starts.begin(), sparsity.starts.end(), matrix_.outerIndexPtr());
-    std::copy(sparsity.rows.begin(), sparsity.rows.end(), matrix_.innerIndexPtr());
-    matrix_.coeffs().setOnes();
-    lu_.analyzePattern(matrix_);
-  }
-
-  bool compute(const std::vector<double>& entries) override {
-    std::copy(entries.begin(), entries.end(), matrix_.valuePtr());
-    lu_.factorize(matrix_);
-    return lu_.info() == Eigen::Success;
-  }
-
-  void solve(Matrix columns, bool transposed, const double* before, const double* after) override {
-    const double flops = kFlopsPerAccess * (lu_.nnzL() + lu_.nnzU());
-    solve_in_groups(lu_, flops, kGroup, columns, transposed, before, after);
-  }
-
- private:
-  Eigen::SparseMatrix<double> matrix_;
-  Eigen::SparseLU<Eigen::SparseMatrix<double>> lu_;
-};
-
-std::unique_ptr<Factors> factors_for(const Sparsity& sparsity) {
-  const Index n = sparsity.colours.size();
-  if (n <= DenseFactors::kSmall || 8 * sparsity.starts.back() >= n * n)
-    return std::make_unique<DenseFactors>(sparsity);
-  return std::make_unique<SparseFactors>(sparsity);
 }
 
 }  // namespace
