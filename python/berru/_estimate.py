@@ -1,6 +1,6 @@
 """Values with their uncertainty."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Floats, Indices, frozen
-from ._covariance import Blocks, Covariance, from_given, select, side_by_side
+from ._covariance import Blocks, Covariance, Factor, from_given, select, side_by_side
+from ._covariance.operator import from_user_root
 from ._covariance.validity import correlations
 from ._display import Displayed, Table, values_with_std
 from ._errors import InputError
@@ -91,6 +92,87 @@ class Estimate(Displayed):
                 return
             form, spread = "corr", corr
         self._covariance = from_given(self._matrix(spread, form, scale), form, self._axis, scale)
+
+    @classmethod
+    def from_ensemble(cls, members: ArrayLike, mean: ArrayLike | None = None) -> "Estimate":
+        """The sample covariance of `members[0]`, `members[1]`, ..., about their own mean.
+
+        `mean` replaces that mean in the estimate. The matrix is never formed.
+        """
+        values = finite_floats(members, "members")
+        if values.ndim < 2 or len(values) < 2:
+            raise InputError(
+                f"members has shape {values.shape}; it needs at least 2 members on its first axis, "
+                "and their values on the others."
+            )
+        centre = values.mean(axis=0)
+        bare = cls(centre if mean is None else mean, std=0, names=pandas_names(members, 1))
+        require_shape(bare.mean, centre.shape, "mean", "these members")
+        anomalies = (values - centre).reshape(len(values), -1)
+        anomalies /= np.sqrt(len(values) - 1)
+        bare._require_in_range(np.abs(anomalies).max(axis=0), "members")
+        return bare._with(Factor(anomalies.T))
+
+    @classmethod
+    def from_root(
+        cls,
+        mean: ArrayLike,
+        root: Any,
+        transpose: Callable[[Floats], ArrayLike] | None = None,
+        *,
+        std: ArrayLike | None = None,
+    ) -> "Estimate":
+        """The covariance F F', for a root F with any number of columns.
+
+        `root` is a dense or sparse matrix, a SciPy `LinearOperator`, or a function from a flat
+        vector v to F v. A function needs `transpose`, from an array of the mean's shape to F' x;
+        the two are checked against each other. `std` states the deviations that an operator
+        gives, which saves applying it once for each column. It does not scale the operator.
+        """
+        bare = cls(mean, std=0 if std is None else std)
+        variances = None if std is None else bare._covariance.diagonal
+        return bare._with(from_user_root(bare._shape, root, transpose, variances))
+
+    @classmethod
+    def from_spectrum(
+        cls,
+        mean: ArrayLike,
+        *,
+        std: ArrayLike,
+        spectrum: Callable[..., ArrayLike],
+        periodic: bool | Sequence[bool] = True,
+    ) -> "Estimate":
+        """A field on the regular grid of the mean's shape, with this power spectrum.
+
+        `spectrum(k0, k1, ...)` takes each axis's wavenumbers, from 0 to pi radians per cell, as
+        arrays that broadcast. Only its shape matters, since `std` sets the size.
+        """
+        from ._covariance.grid import spectral
+
+        bare = cls(mean, std=std)
+        deviations = np.sqrt(bare._covariance.diagonal)
+        return bare._with(spectral(bare._shape, deviations, spectrum, periodic))
+
+    @classmethod
+    def from_diffusion(
+        cls,
+        mean: ArrayLike,
+        *,
+        std: ArrayLike,
+        length: ArrayLike,
+        periodic: bool | Sequence[bool] = False,
+        steps: int | None = None,
+    ) -> "Estimate":
+        """A field on the regular grid of the mean's shape, correlated by diffusion.
+
+        The correlation at a distance of r cells is close to exp(-r^2 / (2 length^2)). `length` and
+        `periodic` may differ between axes, and a length of 0 leaves an axis uncorrelated. A number
+        of implicit `steps` gives a rougher field, with a Matern correlation.
+        """
+        from ._covariance.grid import diffusion
+
+        spectrum = diffusion(finite_floats(mean, "mean").shape or (1,), length, steps)
+        return cls.from_spectrum(mean, std=std, spectrum=spectrum, periodic=periodic)
 
     @classmethod
     def concatenate(cls, estimates: Iterable["Estimate"]) -> "Estimate":
