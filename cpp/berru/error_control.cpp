@@ -92,8 +92,7 @@ class AdaptiveRun {
         end_(end),
         times_{start},
         step_(1e-4 * (end - start)) {
-    x_ = stepper_.arrays(memory_, 3);
-    next_ = x_ + stepper_.stride(), error_ = next_ + stepper_.stride();
+    x_ = memory_[0], next_ = memory_[1], error_ = memory_[2];
     std::copy_n(state, stepper_.size(), x_);
   }
 
@@ -187,7 +186,7 @@ class AdaptiveRun {
   const double end_;
   std::vector<double> times_;
   double step_;
-  Buffer memory_;
+  const Arrays memory_{stepper_.size(), 3};
   double *x_, *next_, *error_;
   bool slope_known_ = false, rejected_ = false;
   Index attempts_ = 0, forced_ = 0;
@@ -204,7 +203,7 @@ std::vector<double> integrate_adaptively(const Dynamics& dynamics, const ErrorCo
   require(tableau_named(dynamics.method).error_order > 0 && output_times.size > 0 &&
               state.size == rhs.input_sizes[2] * rhs.lanes &&
               parameters.size == rhs.input_sizes[3] * rhs.lanes &&
-              outputs.size == output_times.size * dynamics.observe->output_sizes[0] * rhs.lanes,
+              outputs.size == output_times.size * dynamics.output_size(),
           "the arrays of an integration must match its kernels");
   AdaptiveRun run(dynamics, control, start, output_times[output_times.size - 1], state.data,
                   parameters.data);

@@ -17,10 +17,20 @@ namespace berru {
 struct Dynamics {
   std::string method;
   Index copies = 1;
-  const Kernel *rhs = nullptr, *observe = nullptr;
-  const Kernel *rhs_adjoint = nullptr, *observe_adjoint = nullptr;  // For integrate_adjoint.
+  const Kernel *rhs = nullptr, *observe = nullptr;  // Without `observe`, outputs are states.
+  // An explicit method may have the adjoint of the first copy alone.
+  const Kernel *rhs_adjoint = nullptr, *observe_adjoint = nullptr;
   const Kernel* tangent = nullptr;  // For an implicit method: see Jacobian. It has one copy.
   const Sparsity* sparsity = nullptr;
+
+  // In doubles, with copies and lanes. The weights and the gradient are the adjoint's outputs.
+  Index state_size() const { return rhs->output_sizes[0] * rhs->lanes; }
+  Index parameter_size() const { return rhs->input_sizes[3] * rhs->lanes; }
+  Index output_size() const { return (observe ? observe : rhs)->output_sizes[0] * rhs->lanes; }
+  Index weight_size() const { return rhs_adjoint ? rhs_adjoint->output_sizes[0] * rhs->lanes : 0; }
+  Index gradient_size() const {
+    return rhs_adjoint ? rhs_adjoint->output_sizes[1] * rhs->lanes : 0;
+  }
 };
 
 // Steps run between adjacent `times`. Output j is taken at output_times[j], by a step aside from
@@ -29,6 +39,9 @@ struct Mesh {
   Span<const double> times;
   Span<const Index> output_steps;
   Span<const double> output_times;
+  // If not empty, a run has several sets of parameters in turn, and this ascending list says which
+  // one holds from each of `times` on.
+  Span<const Index> parameter_sets;
 };
 
 struct StepFailure {

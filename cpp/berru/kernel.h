@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "berru/buffer.h"
-#include "berru/threads.h"
+#include "berru/kernel_memory.h"
+#include "berru/kernel_shares.h"
 
 namespace berru {
 
@@ -34,51 +34,83 @@ struct Kernel {
 // Runs a kernel, sharing large passes among the threads.
 class Evaluator {
  public:
-  explicit Evaluator(const Kernel& kernel);
+  explicit Evaluator(const Kernel& kernel)
+      : kernel_(kernel),
+        size_(kernel.output_sizes[0] * kernel.lanes),
+        is_small_(size_ <= 2 * kRange && kernel.flops < kFlopsWorthThreads),
+        scratch_(kernel.scratch_size) {}
 
   // Calls finish(first, count) on ranges of doubles that cover output 0, as each is written.
   // Large kernels do so from several threads at once.
   template <class Finish>
-  void operator()(const double* const* inputs, double* const* outputs, const Finish& finish);
+  void operator()(const double* const* inputs, double* const* outputs, const Finish& finish) {
+    if (is_small_) return run(inputs, outputs, Kernel::kAllPasses, 0, 0), finish(0, size_);
+    run_passes(inputs, outputs, [&](Index first, Index count) {
+      each_range(first, count, [&](Index begin, Index end) {
+        run(inputs, outputs, last_pass(), begin, end);
+        finish(begin * kernel_.lanes, (end - begin) * kernel_.lanes);
+      });
+    });
+  }
 
   void operator()(const double* const* inputs, double* const* outputs) {
     (*this)(inputs, outputs, [](Index, Index) {});
   }
 
- private:
-  // A range's operands fit in the first-level cache, and a task is worth handing to a thread.
-  static constexpr Index kRange = 512, kTask = 16 * kRange;
-
-  const Kernel& kernel_;
-  Buffer memory_;
-  double* scratch_;
-};
-
-inline Evaluator::Evaluator(const Kernel& kernel)
-    : kernel_(kernel), scratch_(memory_.reserve(kernel.scratch_size)) {}
-
-template <class Finish>
-void Evaluator::operator()(const double* const* inputs, double* const* outputs,
-                           const Finish& finish) {
-  const Kernel& k = kernel_;
-  const Index passes = k.pass_sizes.size(), lanes = k.lanes;
-  if (k.output_sizes[0] * lanes <= 2 * kRange && k.flops < kFlopsWorthThreads) {
-    k.code(inputs, outputs, k.data, scratch_, Kernel::kAllPasses, 0, 0);
-    return finish(0, k.output_sizes[0] * lanes);
-  }
-  for (Index pass = 0; pass < passes; ++pass) {
-    const Index size = k.pass_sizes[pass];
-    const double flops = 4 * kFlopsPerAccess * size * lanes + k.flops / passes;
-    parallel_ranges(size, kTask / lanes, flops, [&](Index first, Index count) {
-      const Index end = first + count, step = pass + 1 < passes ? count : kRange / lanes;
-      for (Index begin = first; begin < end; begin += step) {
-        const Index stop = std::min(end, begin + step);
-        k.code(inputs, outputs, k.data, scratch_, pass, begin, stop);
-        if (pass + 1 == passes) finish(begin * lanes, (stop - begin) * lanes);
-      }
+  // For a kernel of one or two outputs, of which the first is needed only by use(first, count,
+  // values). Its ranges may then never leave the cache, and `room` may not get them.
+  template <class Use>
+  void stream(const double* const* inputs, double* room, double* second, const Use& use) {
+    double* const outputs[] = {room, second};
+    if (is_small_) return run(inputs, outputs, Kernel::kAllPasses, 0, 0), use(0, size_, room);
+    run_passes(inputs, outputs, [&](Index first, Index count) {
+      alignas(64) double values[kRange] = {};
+      each_range(first, count, [&](Index begin, Index end) {
+        const std::uintptr_t before = sizeof(double) * begin * kernel_.lanes;
+        double* const shifted[] = {
+            reinterpret_cast<double*>(reinterpret_cast<std::uintptr_t>(values) - before), second};
+        run(inputs, shifted, last_pass(), begin, end);
+        use(begin * kernel_.lanes, (end - begin) * kernel_.lanes, values);
+      });
     });
   }
-}
+
+ private:
+  // A range's operands fit in the first-level cache.
+  static constexpr Index kRange = 512;
+
+  Index last_pass() const { return kernel_.pass_sizes.size() - 1; }
+
+  void run(const double* const* inputs, double* const* outputs, Index pass, Index begin,
+           Index end) const {
+    kernel_.code(inputs, outputs, kernel_.data, scratch_.data(), pass, begin, end);
+  }
+
+  template <class Visit>
+  void each_range(Index first, Index count, const Visit& visit) const {
+    const Index end = first + count, step = kRange / kernel_.lanes;
+    for (Index begin = first; begin < end; begin += step) visit(begin, std::min(end, begin + step));
+  }
+
+  // Leaves each share of the last pass to last(first, count).
+  template <class Last>
+  void run_passes(const double* const* inputs, double* const* outputs, const Last& last) const {
+    for (Index pass = 0; pass <= last_pass(); ++pass) {
+      const Index size = kernel_.pass_sizes[pass];
+      const double flops =
+          kFlopsPerElement * size * kernel_.lanes + kernel_.flops / (last_pass() + 1);
+      in_shares(size, flops, [&](Index first, Index count) {
+        if (count == 0) return;
+        pass == last_pass() ? last(first, count) : run(inputs, outputs, pass, first, first + count);
+      });
+    }
+  }
+
+  const Kernel& kernel_;
+  const Index size_;
+  const bool is_small_;
+  const Scratch scratch_;
+};
 
 // Runs a kernel once for each row of its outputs. A row is one array, and an input with a single
 // row serves every run.

@@ -1,9 +1,7 @@
 #include "berru/stepper.h"
 
 #include <cmath>
-#include <utility>
 
-#include "berru/reduction.h"
 #include "berru/stepper_sum.h"
 
 namespace berru {
@@ -18,51 +16,40 @@ Stepper::Stepper(const Dynamics& dynamics, const double* parameters)
       tableau_(tableau_named(dynamics.method)),
       parameters_(parameters),
       lanes_(dynamics.rhs->lanes),
-      size_(dynamics.rhs->output_sizes[0] * lanes_),
-      stride_(ceil_div(size_, kMostLanes) * kMostLanes),
-      parameter_size_(dynamics.rhs->input_sizes[3] * lanes_),
+      size_(dynamics.state_size()),
+      stride_(Arrays::stride_for(size_)),
+      parameter_size_(dynamics.parameter_size()),
+      weight_size_(dynamics.weight_size()),
+      gradient_size_(dynamics.gradient_size()),
+      is_classical_(tableau_.name == "rk4"),
       rhs_(*dynamics.rhs),
-      observe_(*dynamics.observe) {
+      memory_(size_, (is_classical_ ? 1 : tableau_.stages + 1) + tableau_.stages + 3),
+      parameter_term_(gradient_size_) {
   require(lanes_ <= kMostLanes, "a kernel has too many lanes");
-  const int stages = tableau_.stages;
-  double* next = arrays(memory_, 2 * stages + 4);
-  const auto take = [&](Index count) { return std::exchange(next, next + count * stride_); };
-  for (int i = 0; i <= stages; ++i) slopes_[i] = take(1);
-  scratch_stages_ = take(stages);
-  for (double*& work : work_) work = take(1);
+  Index taken = 0;
+  for (int i = 0; i <= (is_classical_ ? 0 : tableau_.stages); ++i) slopes_[i] = memory_[taken++];
+  for (double*& work : work_) work = memory_[taken++];
+  scratch_stages_ = memory_[taken];
 
-  if (dynamics.rhs_adjoint) {
-    rhs_adjoint_.emplace(*dynamics.rhs_adjoint);
-    observe_adjoint_.emplace(*dynamics.observe_adjoint);
-    parameter_term_.resize(parameter_size_);
-  }
+  if (dynamics.observe) observe_.emplace(*dynamics.observe);
+  if (dynamics.rhs_adjoint) rhs_adjoint_.emplace(*dynamics.rhs_adjoint);
+  if (dynamics.observe_adjoint) observe_adjoint_.emplace(*dynamics.observe_adjoint);
   if (tableau_.diagonal != 0) {
-    require(dynamics.tangent && dynamics.sparsity, "an implicit method needs a Jacobian");
+    require(dynamics.tangent && dynamics.sparsity && (!rhs_adjoint_ || weight_size_ == size_),
+            "an implicit method needs a Jacobian, and any adjoint on all its copies");
     jacobian_.emplace(*dynamics.tangent, *dynamics.sparsity);
     one_lane_.resize((size_ + parameter_size_) / lanes_ / dynamics.copies);
   }
 }
 
-double* Stepper::arrays(Buffer& memory, Index count) const {
-  double* const first = memory.reserve(count * stride_);
-  for (Index i = 0; i < count; ++i)
-    std::fill(first + i * stride_ + size_, first + (i + 1) * stride_, 0.0);
-  return first;
-}
-
-void Stepper::set_time(double t, double inside) {
-  for (Index lane = 0; lane < kMostLanes; lane += kLanes) {
-    store(time_ + lane, broadcast(t));
-    store(inside_ + lane, broadcast(inside));
-  }
-}
-
 bool Stepper::advance(double t, double h, const double* x, double* next, double* stages,
                       bool slope_known) {
+  if (is_classical_) return advance_classically(t, h, x, next, stages), true;
   if (jacobian_) return advance_implicitly(t, h, x, next, stages ? stages : scratch_stages_);
   const double* state = x;
   for (int i = 0; i < tableau_.stages; ++i) {
     const bool last = i + 1 == tableau_.stages;
+    if (last && !next) break;
     // Stages that nobody keeps alternate between two arrays, which stay in cache.
     double* const following = last     ? next
                               : stages ? stages + (i + 1) * stride_
@@ -95,9 +82,10 @@ void Stepper::estimate_error(double t, double h, const double* next, double* err
 
 bool Stepper::reverse(double t, double h, const double* x, const double* stages, double* weights,
                       double* gradient) {
+  if (is_classical_) return reverse_classically(t, h, x, stages, weights, gradient), true;
   const int last = jacobian_ ? 0 : tableau_.stages - 1;  // The last explicit stage.
   if (jacobian_ && !reverse_implicitly(t, h, stages, weights, gradient)) return false;
-  weight_sum(last, h, weights, work_[last % 2]).everywhere(size_);
+  weight_sum(last, h, weights, work_[last % 2]).everywhere(weight_size_);
   for (int i = last; i >= 0; --i) {
     set_time(t + tableau_.c[i] * h, t + h / 2);
     const double* const inputs[] = {time_, inside_, i ? stages + i * stride_ : x, parameters_,
@@ -111,15 +99,11 @@ bool Stepper::reverse(double t, double h, const double* x, const double* stages,
   return true;
 }
 
-void Stepper::add_parameter_gradient(double* gradient) const {
-  const double* const term = parameter_term_.data();
-  for (Index i = 0; i < parameter_size_; ++i) gradient[i] += term[i];
-}
-
 void Stepper::observe(double t, const double* x, double* out) {
+  if (!observe_) return copy_state(x, size_, out);
   set_time(t, t);
   const double* const inputs[] = {time_, inside_, x, parameters_};
-  observe_(inputs, &out);
+  (*observe_)(inputs, &out);
 }
 
 void Stepper::observe_reverse(double t, const double* x, const double* output_weights,
@@ -134,8 +118,7 @@ void Stepper::observe_reverse(double t, const double* x, const double* output_we
 }
 
 std::optional<Index> Stepper::first_not_finite(const double* x) const {
-  if (size_ > 4096 ? all_finite(row_major(x, 1, size_)) : (ConstVector(x, size_) * 0.0).sum() == 0)
-    return std::nullopt;
+  if (is_finite(x, size_)) return std::nullopt;
   return std::find_if(x, x + size_, [](double value) { return !std::isfinite(value); }) - x;
 }
 

@@ -4,11 +4,12 @@
 #include <optional>
 
 #include "berru/integration.h"
+#include "berru/stepper_arrays.h"
 #include "berru/tableau.h"
 
 namespace berru {
 
-// Arrays of the state's size that are passed in must come from Stepper::arrays.
+// Arrays of the state's size that are passed in must come from Arrays.
 class Stepper {
  public:
   Stepper(const Dynamics& dynamics, const double* parameters);
@@ -16,14 +17,21 @@ class Stepper {
   const Tableau& tableau() const { return tableau_; }
   Index size() const { return size_; }
   Index stride() const { return stride_; }
-  Index output_size() const { return dynamics_.observe->output_sizes[0] * lanes_; }
+  Index output_size() const { return dynamics_.output_size(); }
+  Index parameter_size() const { return parameter_size_; }
+  Index weight_size() const { return weight_size_; }
+  Index gradient_size() const { return gradient_size_; }
 
-  // `count` arrays, stride() apart and padded to whole packets.
-  double* arrays(Buffer& memory, Index count) const;
+  bool has_costly_stages() const {
+    return jacobian_ || dynamics_.rhs->flops > kFlopsPerElement * size_;
+  }
+
+  void use_parameters(const double* parameters) { parameters_ = parameters; }
 
   // Steps from x to `next`, leaving the stages' states in tableau().stages arrays at `stages`, or
   // in scratch_stages() if that is null. The first is x, and is not written. Returns false if an
-  // implicit stage did not converge. With `slope_known`, slope(0) is f at x already.
+  // implicit stage did not converge. With `slope_known`, slope(0) is f at x already. With no
+  // `next`, only the stages are wanted.
   bool advance(double t, double h, const double* x, double* next, double* stages = nullptr,
                bool slope_known = false);
 
@@ -54,11 +62,20 @@ class Stepper {
   struct Sum;
   static constexpr Index kMostLanes = 8;
 
-  void set_time(double t, double inside);
+  void set_time(double t, double inside) {
+    std::fill_n(time_, kMostLanes, t);
+    std::fill_n(inside_, kMostLanes, inside);
+  }
   Sum stage_sum(const double* coefficients, int count, double h, const double* x,
                 double* out) const;
   Sum weight_sum(int stage, double h, const double* weights, double* out) const;
-  void add_parameter_gradient(double* gradient) const;
+  void add_parameter_gradient(double* gradient, double factor = 1) const {
+    if (gradient_size_) add_scaled(factor, parameter_term_.data(), gradient_size_, gradient);
+  }
+
+  void advance_classically(double t, double h, const double* x, double* next, double* stages);
+  void reverse_classically(double t, double h, const double* x, const double* stages,
+                           double* weights, double* gradient);
 
   bool advance_implicitly(double t, double h, const double* x, double* next, double* stages);
   bool reverse_implicitly(double t, double h, const double* stages, const double* weights,
@@ -72,12 +89,13 @@ class Stepper {
   const Dynamics& dynamics_;
   const Tableau& tableau_;
   const double* parameters_;
-  const Index lanes_, size_, stride_, parameter_size_;
-  Evaluator rhs_, observe_;
-  std::optional<Evaluator> rhs_adjoint_, observe_adjoint_;
-  Buffer memory_;
+  const Index lanes_, size_, stride_, parameter_size_, weight_size_, gradient_size_;
+  const bool is_classical_;
+  Evaluator rhs_;
+  std::optional<Evaluator> observe_, rhs_adjoint_, observe_adjoint_;
+  const Arrays memory_;
   double *slopes_[kMostStages], *scratch_stages_, *work_[3];
-  std::vector<double> parameter_term_;
+  const Scratch parameter_term_;
   alignas(64) double time_[kMostLanes], inside_[kMostLanes];
 
   std::optional<Jacobian> jacobian_;

@@ -122,7 +122,7 @@ bool Stepper::advance_implicitly(double t, double h, const double* x, double* ne
     // Evaluating f instead would amplify the state's rounding by the stiffness.
     Vector(slopes_[i], size_) = (ConstVector(state, size_) - ConstVector(known, size_)) / step;
   }
-  std::copy_n(stages + (tableau_.stages - 1) * stride_, size_, next);
+  if (next) std::copy_n(stages + (tableau_.stages - 1) * stride_, size_, next);
   return true;
 }
 

@@ -40,10 +40,7 @@ struct Stepper::Sum {
     }
   }
 
-  void everywhere(Index size) const {
-    if (size <= 4096) return (*this)(0, size);
-    parallel_ranges(size, 4096, kFlopsPerAccess * size * count, *this);
-  }
+  void everywhere(Index size) const { in_shares(size, kFlopsPerElement * size, *this); }
 };
 
 inline Stepper::Sum Stepper::stage_sum(const double* coefficients, int count, double h,

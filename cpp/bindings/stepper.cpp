@@ -1,6 +1,6 @@
 #include <pybind11/stl.h>
 
-#include "berru/integration.h"
+#include "berru/misfit.h"
 #include "bindings/casters.h"
 #include "bindings/parts.h"
 
@@ -10,10 +10,45 @@ namespace berru {
 namespace {
 
 using Times = Span<const double>;
-using MeshArrays = std::tuple<Times, Span<const Index>, Times>;
+using MeshArrays = std::tuple<Times, Span<const Index>, Times, Span<const Index>>;
 
 Mesh mesh_of(const MeshArrays& arrays) {
-  return {std::get<0>(arrays), std::get<1>(arrays), std::get<2>(arrays)};
+  return {std::get<0>(arrays), std::get<1>(arrays), std::get<2>(arrays), std::get<3>(arrays)};
+}
+
+// The arguments that all sweeps of one window share, converted once.
+struct Misfit {
+  Dynamics dynamics;
+  Mesh mesh;
+  std::vector<MisfitTerm> terms;
+};
+
+// The caller keeps the arrays and the kernels alive.
+void bind_misfit(py::module_& module) {
+  py::class_<Observed>(module, "Observed", py::module_local())
+      .def(py::init([](Times values, std::tuple<Span<const Index>, Index, Index> places,
+                       Times inverse_root, std::optional<BlockLayout> layout) {
+        const auto [index, first, step] = places;
+        return Observed{values, index, first, step, inverse_root, layout};
+      }));
+
+  using Term = std::tuple<Index, Observed, decltype(MisfitTerm::kernels)>;
+  py::class_<Misfit>(module, "Misfit", py::module_local())
+      .def(py::init([](const Dynamics& dynamics, MeshArrays mesh, const std::vector<Term>& terms) {
+        Misfit misfit{dynamics, mesh_of(mesh), {}};
+        for (const auto& [number, observed, kernels] : terms) {
+          misfit.terms.push_back({number, observed, kernels});
+        }
+        return misfit;
+      }))
+      .def(
+          "sweep",
+          [](const Misfit& self, ConstMatrix states, ConstMatrix parameters, Index memory,
+             Matrix costs, Matrix state_gradients, Matrix parameter_gradients) {
+            return sweep_misfit(self.dynamics, self.mesh, self.terms, states, parameters, memory,
+                                costs, state_gradients, parameter_gradients);
+          },
+          py::call_guard<py::gil_scoped_release>());
 }
 
 }  // namespace
@@ -39,6 +74,7 @@ void bind_stepper(py::module_& module) {
       .def(py::init<std::string, Index, const Kernel*, const Kernel*, const Kernel*, const Kernel*,
                     const Kernel*, const Sparsity*>());
 
+  bind_misfit(module);
   module.def("least_adjoint_memory", least_adjoint_memory);
   module.def(
       "integrate",

@@ -102,7 +102,7 @@ class Jacobian:
     def factor(self, identity: float, scale: float, /) -> bool: ...
     def solve(self, columns: Floats, transposed: bool, /) -> None: ...
 
-_Mesh = tuple[Floats, Indices, Floats]
+_Mesh = tuple[Floats, Indices, Floats, Indices]
 
 class StepError(Exception):
     args: tuple[str, float, int]
@@ -113,13 +113,42 @@ class Dynamics:
         method: str,
         copies: int,
         rhs: Kernel,
-        observe: Kernel,
+        observe: Kernel | None,
         rhs_adjoint: Kernel | None,
         observe_adjoint: Kernel | None,
         tangent: Kernel | None,
         sparsity: Sparsity | None,
         /,
     ) -> None: ...
+
+class Observed:
+    def __init__(
+        self,
+        values: Floats,
+        places: tuple[Indices, int, int],
+        inverse_root: Floats,
+        layout: tuple[Indices, Indices, Indices] | None,
+        /,
+    ) -> None: ...
+
+class Misfit:
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        mesh: _Mesh,
+        terms: list[tuple[int, Observed, tuple[Kernel, Kernel] | None]],
+        /,
+    ) -> None: ...
+    def sweep(
+        self,
+        states: Floats,
+        parameters: Floats,
+        memory: int,
+        costs: Floats,
+        state_gradients: Floats,
+        parameter_gradients: Floats,
+        /,
+    ) -> bool: ...
 
 def least_adjoint_memory(dynamics: Dynamics, /) -> int: ...
 def integrate(

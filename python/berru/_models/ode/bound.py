@@ -6,7 +6,6 @@ from ..._arrays import Floats
 from ..._errors import InputError
 from ..._names import Axis
 from ..model import ModelError, Traced
-from ..stage import LANES
 from .integrator import Integrator, Run
 from .local import LocalODE
 from .settings import Settings

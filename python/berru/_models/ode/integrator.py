@@ -1,7 +1,6 @@
 """Runs of the core's stepper, on values or on Taylor series, with its failures explained."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,27 +10,16 @@ from ... import _core
 from ..._arrays import Floats, empty
 from ..._errors import InputError
 from ..._inputs import require_shape
-from ..lanes import from_lanes, to_lanes
+from ..lanes import from_lanes
 from ..model import ModelError
+from .flow import along_directions
 from .mesh import Mesh
-from .settings import EXPLICIT, IMPLICIT, Settings
+from .settings import EXPLICIT, IMPLICIT, MOST_STEPS, Settings
 from .system import System
 
-_MOST_STEPS, _TRIAL_STEPS = 2_000_000, 100_000
+_TRIAL_STEPS = 100_000
 # A forcing that is smooth in t has no knots, so only short steps can find a pulse in it.
 _FEWEST_FORCED_STEPS = 256
-
-_FAILURES = {
-    "not finite": "The solution blew up: {state} is not finite at t = {time:.6g}.",
-    "step too small": (
-        "The solution blows up or is singular: {state} needs ever smaller steps at t = {time:.6g}."
-    ),
-    "no convergence": "The implicit step did not converge for {state} at t = {time:.6g}.",
-    "too many steps": (
-        f"The run needs over {_MOST_STEPS:,} steps: {{state}} limits them at t = {{time:.6g}}. "
-        "Look for a switch that chatters, or raise rtol or atol."
-    ),
-}
 
 
 class Run(NamedTuple):
@@ -68,7 +56,7 @@ class Integrator:
         lanes = self.system.lanes_for(len(directions), implicit=run.method == IMPLICIT)
         parameters, states, outputs = self._arrays(run.p, directions, order, lanes)
         with self._explained(lanes):
-            dynamics = self.system.dynamics(run.method, order, lanes)
+            dynamics = self.system.kernels(run.method, order, lanes)
             _core.integrate(dynamics, run.mesh, states, parameters, outputs)
         return self._coefficients(outputs, order, lanes)[:, : len(directions)]
 
@@ -84,11 +72,11 @@ class Integrator:
                 settings.rtol,
                 self._atol,
                 longest,
-                _TRIAL_STEPS if trial else _MOST_STEPS,
+                _TRIAL_STEPS if trial else MOST_STEPS,
                 trial,
             )
             times = _core.integrate_adaptively(
-                self.system.dynamics(method, order, lanes),
+                self.system.kernels(method, order, lanes),
                 control,
                 settings.t0,
                 self.system.knots,
@@ -143,7 +131,7 @@ class Integrator:
         )
         seeds[:, :, order] = weights.reshape(*seeds.shape[:2], -1, 1)
 
-        dynamics = self.system.dynamics(run.method, order, lanes, adjoint=True)
+        dynamics = self.system.kernels(run.method, order, lanes, adjoint_order=order)
         if (memory := self._settings.memory) < (least := _core.least_adjoint_memory(dynamics)):
             raise InputError(f"memory is {memory:,} bytes; this adjoint needs at least {least:,}.")
         at_start, gradients = empty(*states.shape), empty(*parameters.shape)
@@ -194,24 +182,6 @@ class Integrator:
             raise ModelError(f"observe is not finite at t = {times[j]:.6g}: see {what} {i}.")
         return by_time.transpose(2, 0, 4, 1, 3).reshape(order + 1, len(outputs) * lanes, -1)
 
-    @contextmanager
-    def _explained(self, lanes: int) -> Iterator[None]:
-        try:
-            yield
-        except _core.StepError as error:
-            reason, time, element = error.args
-            message = _FAILURES[reason].format(
-                state=self.system.describe(element, lanes), time=time
-            )
-            advice = (
-                "" if self._settings.dt is None else " Is dt too long? Without it, steps adapt."
-            )
-            raise ModelError(message + advice) from None
-
-
-def along_directions(point: Floats, directions: Floats, order: int, lanes: int) -> Floats:
-    stacks = np.zeros((-(-len(directions) // lanes), order + 1, len(point) * lanes))
-    stacks[:, 0] = np.repeat(point, lanes)
-    if order:
-        stacks[:, 1] = to_lanes(directions, lanes)
-    return stacks.reshape(len(stacks), stacks.shape[1] * stacks.shape[2])
+    def _explained(self, lanes: int) -> AbstractContextManager[None]:
+        advice = "" if self._settings.dt is None else " Is dt too long? Without it, steps adapt."
+        return self.system.explained(lanes, advice)

@@ -1,10 +1,17 @@
 """The steps of an integration, and where its outputs fall among them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._arrays import Floats, Indices, require_memory
+
+_ONE_SET = np.empty(0, np.int64)
+
+
+def rounding(times: Any, dt: float) -> Any:
+    """How far a time may be from a step and still fall on it."""
+    return 1e-9 * dt + 4 * np.spacing(np.abs(times))
 
 
 class Mesh(NamedTuple):
@@ -13,6 +20,8 @@ class Mesh(NamedTuple):
     times: Floats
     output_steps: Indices
     output_times: Floats
+    parameter_sets: Indices = _ONE_SET
+    """If parameters change with time, which set of them holds from each of `times` on."""
 
     @classmethod
     def through(cls, times: Floats, outputs: Floats) -> "Mesh":
@@ -28,11 +37,12 @@ class Mesh(NamedTuple):
 
         def nearest(times: Floats) -> tuple[Indices, Indices]:
             steps = np.rint((times - t0) / dt).astype(np.int64)
-            close = np.abs(grid[steps] - times) <= 1e-9 * dt + 4 * np.spacing(np.abs(times))
+            close = np.abs(grid[steps] - times) <= rounding(times, dt)
             return np.flatnonzero(close), steps[close]
 
-        between = np.delete(knots, nearest(knots)[0])
         on_steps, steps = nearest(outputs)
         # The step moves to the output, so that `observe` sees the time that was asked for.
         grid[steps[::-1]] = outputs[on_steps[::-1]]
-        return cls.through(np.union1d(grid, between), outputs)
+        if len(knots):
+            grid = np.union1d(grid, np.delete(knots, nearest(knots)[0]))
+        return cls.through(grid, outputs)

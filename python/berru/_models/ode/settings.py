@@ -12,6 +12,7 @@ from ..._inputs import finite_floats, require_choice
 Method = Literal["auto", "euler", "rk4", "dopri5", "sdirk4"]
 
 EXPLICIT, IMPLICIT = "dopri5", "sdirk4"
+MOST_STEPS = 2_000_000
 _RTOL_RANGE = 1e-13, 0.1
 
 
@@ -32,14 +33,12 @@ class Settings(NamedTuple):
         if dt is None and method in ("euler", "rk4"):
             raise InputError(f"method {method!r} has no error estimate, so it needs dt.")
         if dt is not None:
-            dt, method = _positive(dt, "dt"), "rk4" if method == "auto" else method
-        if not _RTOL_RANGE[0] <= _positive(rtol, "rtol") <= _RTOL_RANGE[1]:
+            dt, method = positive_number(dt, "dt"), "rk4" if method == "auto" else method
+        if not _RTOL_RANGE[0] <= positive_number(rtol, "rtol") <= _RTOL_RANGE[1]:
             raise InputError("rtol is {}; it must be from {:g} to {:g}.".format(rtol, *_RTOL_RANGE))
         if atol is not None and (atol := finite_floats(atol, "atol").copy()).min(initial=0) < 0:
             raise InputError(f"atol holds {atol.min()}; it cannot be negative.")
-        if not (isinstance(t0, Real) and np.isfinite(float(t0))):
-            raise InputError(f"t0 is {t0!r}; it must be a finite number.")
-        start = float(t0)
+        start = finite_number(t0, "t0")
         return cls(
             checked_times(times, start),
             start,
@@ -47,7 +46,7 @@ class Settings(NamedTuple):
             method,
             float(rtol),
             atol,
-            int(_positive(memory, "memory")),
+            int(positive_number(memory, "memory")),
         )
 
 
@@ -63,7 +62,13 @@ def checked_times(given: Any, t0: float) -> Floats:
     return times
 
 
-def _positive(value: Any, argument: str) -> float:
+def finite_number(value: Any, argument: str) -> float:
+    if not (isinstance(value, Real) and -np.inf < float(value) < np.inf):
+        raise InputError(f"{argument} is {value!r}; it must be a finite number.")
+    return float(value)
+
+
+def positive_number(value: Any, argument: str) -> float:
     if not (isinstance(value, Real) and 0 < float(value) < np.inf):
         raise InputError(f"{argument} is {value!r}; it must be a positive number.")
     return float(value)

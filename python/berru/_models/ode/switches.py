@@ -16,28 +16,32 @@ _SAMPLES = 4096
 _WIDEST_SWITCH, _MOST_VALUES = 1024, 1 << 24
 
 
-def with_knots(
-    output: Node, t: Node, inside: Node, others: Sequence[Node], span: tuple[float, float]
-) -> tuple[Node, Floats]:
-    """A graph that is smooth between knots, and the knots within `span`.
+class Switches:
+    """The switches of `output` that depend on t and on none of the `others`.
 
-    They are those of the switches that depend on t and on none of the `others`. The jumps among
-    them then read `inside`, a time within the step, so a step that ends at one sees only its side.
+    In the graph `smooth`, the jumps among them read `inside`, a time within the step, so a step
+    that ends at one sees only its side.
     """
-    nodes = in_order([output])
-    timed = dependents(nodes, [t]) - dependents(nodes, others)
-    switches = [n for n in nodes if n in timed and n.op in SWITCHES and n.size <= _WIDEST_SWITCH]
-    knots = np.empty(0)
-    for node in switches:
-        if node.op == "lookup" and node.args[0] is t:
-            found = node.detail[0]
-        else:
-            found = _changes(Function([t], [_regime(node)]), knots, span)
-        knots = np.union1d(knots, found[(span[0] < found) & (found < span[1])])
 
-    jumps = [node for node in switches if node.op in JUMPS]
-    held = dict(zip(jumps, rewritten(jumps, {t: inside}), strict=True))
-    return rewritten([output], held)[0], knots
+    def __init__(self, output: Node, t: Node, inside: Node, others: Sequence[Node]) -> None:
+        nodes = in_order([output])
+        timed = dependents(nodes, [t]) - dependents(nodes, others)
+        found = [n for n in nodes if n in timed and n.op in SWITCHES and n.size <= _WIDEST_SWITCH]
+        self._sources: list[Floats | Function] = [
+            n.detail[0] if n.op == "lookup" and n.args[0] is t else Function([t], [_regime(n)])
+            for n in found
+        ]
+        jumps = [node for node in found if node.op in JUMPS]
+        held = dict(zip(jumps, rewritten(jumps, {t: inside}), strict=True))
+        (self.smooth,) = rewritten([output], held)
+
+    def knots(self, span: tuple[float, float]) -> Floats:
+        """The times within `span` at which any of them switches."""
+        knots = np.empty(0)
+        for source in self._sources:
+            found = _changes(source, knots, span) if isinstance(source, Function) else source
+            knots = np.union1d(knots, found[(span[0] < found) & (found < span[1])])
+        return knots
 
 
 def _regime(node: Node) -> Node:
