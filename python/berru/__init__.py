@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ._calibration import Calibration, Experiment, calibrate
     from ._checking import check_derivatives
     from ._differentiation import sensitivities
+    from ._fourdvar import Analysis, ConvergenceError, ForcingError, FourDVar, Observation, Stop
     from ._models.blackbox import BlackBox
     from ._models.model import ModelError
     from ._models.ode import ODE
@@ -30,13 +31,19 @@ if TYPE_CHECKING:
 
 # These load on first use, so that the closed-form methods do not wait for a compiler or SciPy.
 _MODULE_OF = {
+    "Analysis": "._fourdvar",
     "BlackBox": "._models.blackbox",
     "Calibration": "._calibration",
+    "ConvergenceError": "._fourdvar",
     "Experiment": "._calibration",
+    "ForcingError": "._fourdvar",
+    "FourDVar": "._fourdvar",
     "ModelError": "._models.model",
     "ODE": "._models.ode",
+    "Observation": "._fourdvar",
     "Signal": "._models.signal",
     "Steady": "._models.steady",
+    "Stop": "._fourdvar",
     "calibrate": "._calibration",
     "check_derivatives": "._checking",
     "sensitivities": "._differentiation",
@@ -44,21 +51,27 @@ _MODULE_OF = {
 
 __all__ = [
     "ODE",
+    "Analysis",
     "BlackBox",
     "Calibration",
     "Contributions",
+    "ConvergenceError",
     "Entries",
     "Estimate",
     "Experiment",
+    "ForcingError",
+    "FourDVar",
     "Fusion",
     "InputError",
     "ModelError",
     "Moments",
+    "Observation",
     "Posterior",
     "Propagation",
     "Sensitivities",
     "Signal",
     "Steady",
+    "Stop",
     "Transient",
     "__version__",
     "adjust",

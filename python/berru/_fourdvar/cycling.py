@@ -1,0 +1,40 @@
+"""Successive windows, each of which starts from the analysis before it."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from .._arrays import Floats
+from .._models.ode.mesh import rounding
+from .analysis import Analysis
+from .prior import Prior
+from .window import Window
+
+
+def windows(whole: Window, length: float, shift: float) -> Iterator[Window]:
+    """Each has the observations up to its end that no earlier one had, until all are used."""
+    waiting = sorted(whole.observations, key=lambda observation: observation.time)
+    times = np.array([observation.time for observation in waiting])
+    number = used = 0
+    while number == 0 or used < len(waiting):
+        start = whole.t0 + number * shift
+        end = start + length + rounding(start + length, whole.dynamics.dt)
+        reached = int(times.searchsorted(end, "right"))
+        yield Window(whole.dynamics, start, waiting[used:reached])
+        number, used = number + 1, reached
+
+
+def carried(analysis: Analysis, priors: Mapping[str, Prior], window: Window) -> dict[str, Prior]:
+    """The next window's priors, about the analysed means."""
+    times, dynamics = np.array([window.t0]), window.dynamics
+    if dynamics.interval is not None:
+        # Just inside each new interval. Where the windows overlap, that has an analysed forcing.
+        inside = min(dynamics.dt, dynamics.interval) / 2
+        times = np.append(times, times + inside + dynamics.interval * np.arange(window.intervals))
+    states, eta = analysis._states(times)
+    means: dict[str, Floats] = {
+        "state": states[0],
+        "eta": eta[-window.intervals :].ravel(),
+        "parameters": analysis._controls[window.parts["parameters"]],
+    }
+    return {name: prior.about(means[name].copy()) for name, prior in priors.items()}
