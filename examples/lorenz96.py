@@ -14,7 +14,6 @@ import berru
 SIZE, DT, INTERVAL = 40, 0.05, 0.2
 SPIN_UP, CYCLES = 100, 1000
 PUBLISHED = {(1, 0.2): 0.46, (2, 0.1): 0.39, (4, 0.02): 0.37}  # By lag and background variance.
-UNUSED = [0.0]  # An ODE takes at least one parameter.
 
 
 def lorenz96(t, x, p):
@@ -24,8 +23,8 @@ def lorenz96(t, x, p):
 def main():
     rng = np.random.default_rng(0)
     times = INTERVAL * np.arange(1, SPIN_UP + CYCLES + 1)
-    start = berru.ODE(lorenz96, rng.normal(size=SIZE), [20], dt=DT)(UNUSED)
-    truth = berru.ODE(lorenz96, start, times, dt=DT)(UNUSED).reshape(-1, SIZE)
+    start = berru.ODE(lorenz96, rng.normal(size=SIZE), [20], dt=DT)()
+    truth = berru.ODE(lorenz96, start, times, dt=DT)().reshape(-1, SIZE)
     observations = [
         berru.Observation(time, berru.Estimate(rng.normal(state), std=1))
         for time, state in zip(times, truth, strict=True)

@@ -19,7 +19,6 @@ CURRENT, DIFFUSIVITY, DT, NOISE = 1.0, 0.05, 0.5, 0.02  # Lengths are in cells.
 TIMES = np.arange(2.0, 27, 2)
 PROBE_ROWS, PROBE_COLUMN = np.arange(7, 26, 2), 32
 ROWS, COLUMNS = np.indices(SHAPE)
-UNUSED = [0.0]  # An ODE takes at least one parameter.
 
 
 def transport(t, c, p):
@@ -35,7 +34,7 @@ def puff(row, column, radius):
 def main(path):
     rng = np.random.default_rng(0)
     truth = puff(12, 14, 3.5) + 0.7 * puff(21, 24, 3)
-    fields = berru.ODE(transport, truth, TIMES, dt=DT)(UNUSED).reshape(len(TIMES), -1)
+    fields = berru.ODE(transport, truth, TIMES, dt=DT)().reshape(len(TIMES), -1)
     probes = np.ravel_multi_index((PROBE_ROWS, PROBE_COLUMN), SHAPE)
     observations = [
         berru.Observation(t, berru.Estimate(rng.normal(c[probes], NOISE), std=NOISE), index=probes)

@@ -8,6 +8,7 @@ import pytest
 import sympy
 
 import berru
+from berru import _progress
 from berru._models import blackbox_runs
 
 A, B, C = SYMBOLS = sympy.symbols("a b c")
@@ -204,6 +205,6 @@ def test_progress_shows_only_for_slow_campaigns_on_a_terminal(terminal, delay, m
     stream = io.StringIO()
     stream.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(blackbox_runs, "_SECONDS_BEFORE_PROGRESS", delay)
+    monkeypatch.setattr(_progress, "_SECONDS_BEFORE_PROGRESS", delay)
     berru.sensitivities(berru.BlackBox(np.exp), [1.0])
     assert ("run" in stream.getvalue()) == (terminal and not delay)

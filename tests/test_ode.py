@@ -113,7 +113,21 @@ def test_ramps_delays_and_periodic_switches_end_their_steps():
         [1000],
         dt=70,
     )
-    assert_close(model([0]), [0.1, 300 + 600 + 300, 0.5], 1e-12)
+    assert_close(model(), [0.1, 300 + 600 + 300, 0.5], 1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"dt": 47.0}])
+def test_a_pulse_that_the_parameters_place_is_never_stepped_over(options):
+    spike = Signal([0, 0.5, 1], [0, 2, 0], hold="linear")
+    model = ODE(lambda t, x, p: spike(t - p[0]) * t, 0, [3600], **options)
+    sens = sensitivities(model, [1234.0])
+    assert_close([sens.value, sens.first[0]], [[1234.5], [1]], 1e-11)
+    gate = ODE(
+        lambda t, x, p: np.where((t > p[0]) & (t < p[0] + p[1]), 1.0, 0), 0, [3600], **options
+    )
+    assert gate([100, 0.25]) == pytest.approx(0.25)
+    with pytest.raises(InputError, match="order 1"):
+        sensitivities(gate, [100, 0.25])
 
 
 def test_periodic_pulses_are_never_stepped_over():
@@ -123,7 +137,7 @@ def test_periodic_pulses_are_never_stepped_over():
         dose = np.where((t % 1000 > 300) & (t % 1000 < 300.5), 1.0, 0)
         return [dose, daily(t % 1000), np.where(np.sin(np.pi * t / 1000) > 0.5, 1.0, 0)]
 
-    assert_close(ODE(rhs, [0, 0, 0], [10_000])([0]), [5, 10, 10_000 / 3], 1e-12)
+    assert_close(ODE(rhs, [0, 0, 0], [10_000])(), [5, 10, 10_000 / 3], 1e-12)
 
 
 def test_a_stiff_state_that_barely_feels_its_parameter():
@@ -135,7 +149,7 @@ def test_a_stiff_state_that_barely_feels_its_parameter():
 
 def test_a_smooth_pulse_from_rest_is_found():
     model = ODE(lambda t, x, p: np.exp(-(((t - 1800) / 10) ** 2)), 0, [3600])
-    assert model([0]) == pytest.approx(10 * np.pi**0.5, rel=1e-6)
+    assert model() == pytest.approx(10 * np.pi**0.5, rel=1e-6)
 
 
 def robertson(t, y, p):
@@ -187,14 +201,15 @@ def test_shapes_names_sensors_and_a_start_that_depends_on_parameters():
     expected = [12, 2, 4, 6, 6 * decayed + 1, decayed, 2 * decayed, 3 * decayed]
     assert_close(model({"a": 2, "k": 0.5}), expected, 1e-8)
     assert_close(model.with_times([1])({"k": 0.5, "a": 2}), expected[4:], 1e-8)
+    assert sensitivities(model, {"a": 2, "k": 0.5}).responses[4:6] == ("corner[1]", "top[1, 0]")
 
 
 def test_changed_data_is_not_stale():
     rates = np.array([1.0, 2.0])
     model = ODE(lambda t, x, p: -rates * x, [1, 1], [1])
-    assert_close(model([0]), np.exp([-1, -2]), 1e-8)
+    assert_close(model(), np.exp([-1, -2]), 1e-8)
     rates[1] = 3
-    assert_close(model([0]), np.exp([-1, -3]), 1e-8)
+    assert_close(model(), np.exp([-1, -3]), 1e-8)
 
 
 @pytest.mark.parametrize(("options", "when"), [({}, "(0.49999|0.5)"), ({"dt": 1e-3}, "0.50[0-9]")])
@@ -206,7 +221,7 @@ def test_a_run_that_blows_up_says_when_and_where(options, when):
 
 def test_an_observation_that_is_not_finite_says_when():
     with pytest.raises(ModelError, match=r"observe.*t = 2"):
-        ODE(lambda t, x, p: -1, 1.5, [1, 2], observe=lambda t, x, p: np.log(x))([0])
+        ODE(lambda t, x, p: -1, 1.5, [1, 2], observe=lambda t, x, p: np.log(x))()
 
 
 @pytest.mark.parametrize("options", [{}, {"dt": 0.01}])
@@ -253,4 +268,4 @@ def test_bad_input_is_refused_by_name(change, message):
 @pytest.mark.parametrize("rhs", [lambda t, x, p: 1 / (t - 1.1), lambda t, x, p: -0.5 / 1.1 / x])
 def test_a_singularity_is_never_stepped_across(rhs):
     with pytest.raises(ModelError, match=r"t = 1\.1"):
-        ODE(rhs, 1, [2])([0])
+        ODE(rhs, 1, [2])()

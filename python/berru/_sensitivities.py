@@ -227,8 +227,6 @@ class Sensitivities:
         if isinstance(subset, Iterator):
             subset = list(subset)
         subsets = subset if isinstance(subset, Mapping) else dict.fromkeys(arrays, subset)
-        if subset is not None and not subsets and not isinstance(subset, Mapping):
-            raise InputError("subset is given, but no array of a higher order for it to describe.")
         if unused := [k for k in subsets if k not in arrays]:
             raise InputError(f"subset names order {unused[0]!r}, for which no array is given.")
 

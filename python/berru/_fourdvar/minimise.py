@@ -18,8 +18,8 @@ from .._dense import product
 from .._errors import InputError
 from .._inputs import require_choice
 from .._models.model import ModelError
+from .._progress import Progress
 from .cost import Cost, Point
-from .progress import Progress
 
 Solver = Literal["auto", "lbfgs", "gauss-newton"]
 

@@ -13,6 +13,7 @@ from .._estimate import Estimate
 from .._inputs import as_floats, finite_floats, require_finite, require_shape, require_type
 from .._models.model import ModelError
 from .._models.ode.settings import Method, positive_number
+from .._progress import Progress
 from .analysis import Analysis, ConvergenceError
 from .cost import Cost
 from .cycling import carried, windows
@@ -20,7 +21,6 @@ from .forcing import ForcingError
 from .minimise import Options, Solver, minimise
 from .observation import Observation
 from .prior import Prior
-from .progress import Progress
 from .window import Dynamics, Window
 
 _TOLERANCE, _MAX_ITERATIONS = 1e-3, 2000

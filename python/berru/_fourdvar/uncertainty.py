@@ -13,8 +13,8 @@ from .._covariance import Basis, Composite, Conditioned, Covariance, Factor, Par
 from .._covariance.operator import batches
 from .._dense import product
 from .._errors import InputError
+from .._progress import Progress
 from .cost import Cost
-from .progress import Progress
 
 _EXACT_WIDTH = 2000
 _NUMBERS_KEPT = 20_000_000

@@ -1,6 +1,5 @@
 """Running a function at many points: through an executor, with a progress bar, each point once."""
 
-import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Floats, require_memory
+from .._progress import Progress
 
 Move = tuple[tuple[int, float], ...]
 """The coordinates that differ from the centre, in ascending order, each with its offset."""
@@ -18,7 +18,6 @@ Outcome = Callable[[], Any]
 
 # Enough to keep a cluster busy, without holding every point of a large campaign in memory.
 _MOST_PENDING = 1024
-_SECONDS_BEFORE_PROGRESS = 2.0
 
 
 class Runs:
@@ -30,16 +29,9 @@ class Runs:
         self.centre, self._size, self._evaluate = centre, size, evaluate
         self._changes: dict[Move, Floats] = {(): np.zeros_like(centre)}
         self.largest_change = np.zeros_like(centre)
-        self._progress: Any = None
+        self._progress = Progress("run", 0)
 
     def __enter__(self) -> "Runs":
-        from tqdm.auto import tqdm
-
-        # With None, tqdm hides itself unless it writes to a terminal, which a notebook is not.
-        hidden = False if "ipykernel" in sys.modules else None
-        self._progress = tqdm(
-            total=0, unit="run", leave=False, delay=_SECONDS_BEFORE_PROGRESS, disable=hidden
-        )
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -53,7 +45,7 @@ class Runs:
         new = [move for move in dict.fromkeys(moves) if move not in self._changes]
         count = (len(self) + len(new) + len(moves)) * len(self.centre)
         require_memory(count, f"Keeping the responses of {len(self) + len(new):,} runs")
-        self._progress.total += len(new)
+        self._progress.expect(len(new))
         for move, value in zip(new, self._evaluate(map(self._offsets, new)), strict=True):
             self._changes[move] = change = value - self.centre
             np.maximum(self.largest_change, np.abs(change), out=self.largest_change)

@@ -49,9 +49,9 @@ class Bound(ABC):
 
 
 class Model(ABC):
-    def __call__(self, p: Any) -> Floats:
+    def __call__(self, p: Any = ()) -> Floats:
         """The responses, flat, at an array, dict, pandas Series or Estimate of parameters."""
-        point = read_point(p, "p")
+        point = read_point(p, "p", may_be_empty=True)
         return self._bind(point.parameters).value(point.values)
 
     @abstractmethod

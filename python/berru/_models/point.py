@@ -17,7 +17,7 @@ class Point(NamedTuple):
     std: Floats | None
 
 
-def read_point(given: Any, argument: str) -> Point:
+def read_point(given: Any, argument: str, *, may_be_empty: bool = False) -> Point:
     """From an array, a dict, a pandas Series or an Estimate."""
     if isinstance(given, Estimate):
         point = Point(given.mean.flatten(), given._axis.called("parameter"), given.std.ravel())
@@ -30,7 +30,7 @@ def read_point(given: Any, argument: str) -> Point:
             )
         axis = Axis.checked(len(values), _labels_of(given), "parameter", argument)
         point = Point(values, axis, None)
-    if not point.parameters.size:
+    if not (point.parameters.size or may_be_empty):
         raise InputError(f"{argument} is empty; a model needs at least one parameter.")
     return point
 

@@ -72,7 +72,7 @@ def hessian_entries(given: Any, m: int, n: int) -> Entries:
         matrix, (n, n) if m == 1 else (m, n, n), "second", f"{m} responses and {n} parameters"
     )
     rows, columns = (abs(matrix) + abs(matrix.T)).nonzero()
-    values = np.asarray(matrix[rows, columns]).ravel() if len(rows) else []
+    values = np.asarray(matrix[rows, columns]).ravel() if len(rows) else np.empty(0)
     return Entries(np.column_stack([rows, columns]), values)
 
 

@@ -6,7 +6,8 @@ from ..._arrays import Floats
 from ..._errors import InputError
 from ..._names import Axis
 from ..model import ModelError, Traced
-from .integrator import Integrator, Run
+from ..responses import response_axis
+from .integrator import Integrator
 from .local import LocalODE
 from .settings import Settings
 from .system import System
@@ -22,11 +23,11 @@ class BoundODE(Traced):
         self._checked_order = system.smooth_to
 
         times, width = len(settings.times), system.observe.output.size
-        self.parameters, self.responses = parameters, Axis(times * width, None, "response")
         self.sensors = {
             key: np.add.outer(width * np.arange(times), indices)
             for key, indices in system.sensors.items()
         }
+        self.parameters, self.responses = parameters, response_axis(times * width, self.sensors)
 
     def value(self, p: Floats) -> Floats:
         return self._integrator.value(p)
@@ -34,11 +35,10 @@ class BoundODE(Traced):
     def at(self, p: Floats, scale: Floats, order: int) -> LocalODE:
         if order > self._checked_order:
             self._require_no_moving_switch(p, scale, order)
-            self._checked_order = order
+            # A comparison may be crossed at one point and not at another, so it is always checked.
+            self._checked_order = 0 if self._system.may_jump else order
         if self._settings.dt is not None:
-            return LocalODE(
-                self._integrator, Run(p, self._integrator.fixed_mesh, self._settings.method)
-            )
+            return LocalODE(self._integrator, self._integrator.fixed(p))
         probes = _probes(scale, order, self._system.lanes_for(1 + order * len(p)))
         run, series = self._integrator.adapt(p, probes, order)
         complete = order == 1 and len(p) <= len(probes)

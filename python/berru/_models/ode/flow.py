@@ -36,11 +36,14 @@ class Flow:
     """x' = `slope`, a graph of t, x and p. Without `observe`, a run's outputs are its states."""
 
     observe: Stage | None = None
+    knots_follow_p = False
+    """Whether each run makes its own mesh, so that knots may depend on the parameters."""
 
     def __init__(self, slope: Node, t: Node, x: Node, p: Node, shape: tuple[int, ...]) -> None:
         self.shape, self.size = shape, x.size
         inside = variable(1)
-        self.switches = Switches(slope, t, inside, [x, p])
+        others, timing = ([x], [p]) if self.knots_follow_p else ([x, p], [])
+        self.switches = Switches(slope, t, inside, others, timing)
         self.rhs = Stage([t, inside], [x, p], self.switches.smooth)
 
     def lanes_for(self, directions: int, *, implicit: bool = False) -> int:

@@ -1,7 +1,6 @@
 """Runs of the core's stepper, on values or on Taylor series, with its failures explained."""
 
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,23 +32,27 @@ class Run(NamedTuple):
 class Integrator:
     def __init__(self, system: System, settings: Settings) -> None:
         self.system, self._settings, self._method = system, settings, settings.method
+        self._knots: Floats | None = None
+        self._mesh: Mesh | None = None
         self._atol = np.empty(0)
         if (atol := settings.atol) is not None:
             if atol.size > 1:
                 require_shape(atol, system.shape, "atol", "the states")
             self._atol = np.broadcast_to(atol, system.shape).flatten()
 
-    @cached_property
-    def fixed_mesh(self) -> Mesh:
+    def fixed(self, p: Floats) -> Run:
+        """The run with steps of `dt`."""
         settings = self._settings
         assert settings.dt is not None
-        return Mesh.fixed(settings.t0, settings.dt, self.system.knots, settings.times)
+        if self._mesh is None or self.system.switches.move:
+            self._mesh = Mesh.fixed(settings.t0, settings.dt, self._knots_at(p), settings.times)
+        return Run(p, self._mesh, self._method)
 
     def value(self, p: Floats) -> Floats:
         nowhere = np.zeros((1, len(p)))
         if self._settings.dt is None:
             return self.adapt(p, nowhere, 0)[1][0, 0]
-        return self.series(Run(p, self.fixed_mesh, self._method), nowhere, 0)[0, 0]
+        return self.series(self.fixed(p), nowhere, 0)[0, 0]
 
     def series(self, run: Run, directions: Floats, order: int) -> Floats:
         """Taylor coefficients 0 to `order` along each direction, as (order + 1, d, m)."""
@@ -64,7 +67,7 @@ class Integrator:
         """Steps that suit the series along one run's worth of directions, and those series."""
         settings, lanes = self._settings, len(directions)
         parameters, states, outputs = self._arrays(p, directions, order, lanes)
-        span = settings.times[-1] - settings.t0
+        span, knots = settings.times[-1] - settings.t0, self._knots_at(p)
         longest = span / _FEWEST_FORCED_STEPS if self.system.varies_in_time else np.inf
 
         def attempt(method: str, *, trial: bool = False) -> Run:
@@ -79,7 +82,7 @@ class Integrator:
                 self.system.kernels(method, order, lanes),
                 control,
                 settings.t0,
-                self.system.knots,
+                knots,
                 settings.times,
                 states[0],
                 parameters[0],
@@ -155,6 +158,12 @@ class Integrator:
                 "The adjoint is not finite: the model has an infinite slope somewhere."
             )
         return value, from_lanes(gradients, len(directions), lanes)[:, : len(run.p)]
+
+    def _knots_at(self, p: Floats) -> Floats:
+        if self._knots is None or self.system.switches.move:
+            span = self._settings.t0, float(self._settings.times[-1])
+            self._knots = self.system.switches.knots(span, p)
+        return self._knots
 
     def _arrays(
         self, p: Floats, directions: Floats, order: int, lanes: int

@@ -72,6 +72,5 @@ class ODE(Model):
         return f"<ODE at {len(times):,} times from {times[0]:g} to {times[-1]:g}>"
 
     def _bind(self, parameters: Axis) -> BoundODE:
-        span = self._settings.t0, float(self._settings.times[-1])
-        system = System(self._rhs, self._x0, self._observe, parameters, span)
+        system = System(self._rhs, self._x0, self._observe, parameters)
         return BoundODE(system, self._settings, parameters)

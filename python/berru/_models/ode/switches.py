@@ -1,4 +1,4 @@
-"""The fixed times at which a right-hand side jumps or has a kink."""
+"""The times at which a right-hand side jumps or has a kink, where they are known in advance."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from ..._errors import InputError
 from ..._graph.node import Node, dependents, elementwise, in_order, lookup, rewritten
 from ..._graph.operations import JUMPS
 from ..._jit import Function
+from ..stage import Stage
 
 SWITCHES = JUMPS | {"absolute", "maximum", "minimum"}
 
@@ -17,29 +18,35 @@ _WIDEST_SWITCH, _MOST_VALUES = 1024, 1 << 24
 
 
 class Switches:
-    """The switches of `output` that depend on t and on none of the `others`.
+    """The switches of `output` that depend on t, perhaps on `p`, and on none of the `others`.
 
     In the graph `smooth`, the jumps among them read `inside`, a time within the step, so a step
     that ends at one sees only its side.
     """
 
-    def __init__(self, output: Node, t: Node, inside: Node, others: Sequence[Node]) -> None:
+    def __init__(
+        self, output: Node, t: Node, inside: Node, others: Sequence[Node], p: Sequence[Node] = ()
+    ) -> None:
         nodes = in_order([output])
         timed = dependents(nodes, [t]) - dependents(nodes, others)
         found = [n for n in nodes if n in timed and n.op in SWITCHES and n.size <= _WIDEST_SWITCH]
+        self.move = not dependents(nodes, p).isdisjoint(found)
+        """Whether the knots depend on `p`."""
         self._sources: list[Floats | Function] = [
-            n.detail[0] if n.op == "lookup" and n.args[0] is t else Function([t], [_regime(n)])
+            n.detail[0]
+            if n.op == "lookup" and n.args[0] is t
+            else Stage([t], p, _regime(n)).function()
             for n in found
         ]
         jumps = [node for node in found if node.op in JUMPS]
         held = dict(zip(jumps, rewritten(jumps, {t: inside}), strict=True))
         (self.smooth,) = rewritten([output], held)
 
-    def knots(self, span: tuple[float, float]) -> Floats:
+    def knots(self, span: tuple[float, float], *p: Floats) -> Floats:
         """The times within `span` at which any of them switches."""
         knots = np.empty(0)
         for source in self._sources:
-            found = _changes(source, knots, span) if isinstance(source, Function) else source
+            found = _changes(source, p, knots, span) if isinstance(source, Function) else source
             knots = np.union1d(knots, found[(span[0] < found) & (found < span[1])])
         return knots
 
@@ -54,11 +61,13 @@ def _regime(node: Node) -> Node:
     return elementwise("less", node.args[0], 0 if node.op == "absolute" else node.args[1])
 
 
-def _changes(regime: Function, knots: Floats, span: tuple[float, float]) -> Floats:
+def _changes(
+    regime: Function, p: Sequence[Floats], knots: Floats, span: tuple[float, float]
+) -> Floats:
     """By bisection, from samples on a grid and on both sides of the knots of earlier switches."""
 
     def at(times: Floats) -> Floats:
-        return np.nan_to_num(regime(times[:, None])[0])
+        return np.nan_to_num(regime(times[:, None], *p)[0])
 
     sides = np.nextafter(knots[:, None], [-np.inf, np.inf])
     samples = np.union1d(np.linspace(*span, _SAMPLES), sides)
@@ -68,7 +77,7 @@ def _changes(regime: Function, knots: Floats, span: tuple[float, float]) -> Floa
     while (differ := (before != after).any(axis=1)).any():
         low, high, before, after = low[differ], high[differ], before[differ], after[differ]
         if before.size > _MOST_VALUES:
-            raise InputError(f"rhs switches at over {len(low):,} fixed times, which is too many.")
+            raise InputError(f"rhs switches at over {len(low):,} times, which is too many.")
         middle = (low + high) / 2
         done = high - low <= 2 * np.spacing(np.maximum(np.abs(middle), 1e-6 * np.ptp(span)))
         found.append(_roundest(np.stack([low[done], middle[done], high[done]])))

@@ -17,6 +17,7 @@ from .switches import SWITCHES
 
 class System(Flow):
     observe: Stage
+    knots_follow_p = True
 
     def __init__(
         self,
@@ -24,7 +25,6 @@ class System(Flow):
         x0: Floats | Callable[..., Any],
         observe: Callable[..., Any] | None,
         parameters: Axis,
-        span: tuple[float, float],
     ) -> None:
         p = Argument(variable(parameters.size), (parameters.size,), parameters.names)
         if callable(x0):
@@ -41,7 +41,6 @@ class System(Flow):
         arguments = Argument(t, ()), Argument(x, shape), p
         slope = require_slope(trace(rhs, *arguments, what="rhs"), shape, "rhs", "a state")
         super().__init__(slope, t, x, p.node, shape)
-        self.knots = self.switches.knots(span)
 
         seen = None if observe is None else trace(observe, *arguments, what="observe")
         self.observe = Stage(self.rhs.fixed, self.rhs.varying, x if seen is None else seen.node)
@@ -52,3 +51,4 @@ class System(Flow):
         moving = {node.op for node in dependents(nodes, [x, p.node])}
         self.smooth_to = 0 if moving & JUMPS else 1 if moving & SWITCHES else MAX_ORDER
         """The highest order that no switch which moves with the parameters can spoil."""
+        self.may_jump = bool(moving & JUMPS - {"lookup"})

@@ -17,8 +17,16 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+    def expect(self, more: int) -> None:
+        self._total = (self._total or 0) + more
+        if self._bar is not None:
+            self._bar.total = self._total
 
     def update(self, count: int = 1, **figures: float) -> None:
         self._done += count
