@@ -170,6 +170,29 @@ def test_a_large_state_with_threads_and_checkpoints_equals_its_small_period():
         np.testing.assert_allclose(many.ravel(), np.tile(few.reshape(2, N), 8001).ravel(), 1e-10)
 
 
+def test_a_large_slope_that_is_one_matrix_product():
+    rates = np.linspace(0.5, 2, 1500)
+    matrix = scipy.sparse.diags_array(-rates).tocsr()
+    dynamics = Dynamics(lambda t, x, p: matrix @ x, rates.shape, None, None, DT, "rk4")
+    window = Window(dynamics, 0, [Observation(1, Estimate(0 * rates, std=1))])
+    np.testing.assert_allclose(window.misfit(rates)[1], rates * np.exp(-2 * rates), 1e-5)
+
+
+def test_a_large_model_with_walls_written_in_slices():
+    def walled(t, u, p=None):
+        c, sides = u[1:-1, 1:-1], (u[1:-1, 2:], u[1:-1, :-2], u[2:, 1:-1], u[:-2, 1:-1])
+        east, west, north, south = sides
+        slope = np.zeros_like(u)
+        slope[1:-1, 1:-1] = 0.2 * (sum(sides) - 4 * c) - c * (east - west + north - south) / 2
+        return slope
+
+    u, d = np.random.default_rng(5).normal(size=(2, 40, 40))
+    dynamics = Dynamics(walled, u.shape, None, None, DT, "rk4")
+    window = Window(dynamics, 0, [Observation(DT, Estimate(0 * u, std=1))])
+    expected = (rk4(walled, 0, u + 1e-30j * d, DT) ** 2).sum().imag * 1e30 / 2
+    assert window.misfit(u.ravel())[1] @ d.ravel() == pytest.approx(expected, rel=1e-11)
+
+
 def test_steps_end_at_signal_knots_and_at_intervals():
     signal = Signal([0, 0.33], [1, 3], hold="previous")
     eta = ForcingError(Estimate([0.0], std=1), interval=0.27)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
+#include <limits>
 #include <vector>
 
 #include "berru/kernel_memory.h"
@@ -27,7 +29,7 @@ struct Kernel {
 
   // A pass may read all that earlier ones wrote. Any ranges of its elements are independent, so a
   // reduction or a solve has size 1. The last pass writes exactly the elements of output 0, so a
-  // caller can use each range of them while it is in cache.
+  // caller can use each range of them while it is in cache, or does nothing if they are ready.
   std::vector<Index> pass_sizes;
 };
 
@@ -69,8 +71,13 @@ class Evaluator {
         const std::uintptr_t before = sizeof(double) * begin * kernel_.lanes;
         double* const shifted[] = {
             reinterpret_cast<double*>(reinterpret_cast<std::uintptr_t>(values) - before), second};
+        // No arithmetic gives this value, so it survives only if an earlier pass filled `room`.
+        static constexpr double kUnwritten = std::numeric_limits<double>::signaling_NaN();
+        std::memcpy(values, &kUnwritten, sizeof(double));
         run(inputs, shifted, last_pass(), begin, end);
-        use(begin * kernel_.lanes, (end - begin) * kernel_.lanes, values);
+        const bool written = std::memcmp(values, &kUnwritten, sizeof(double)) != 0;
+        use(begin * kernel_.lanes, (end - begin) * kernel_.lanes,
+            written ? values : room + begin * kernel_.lanes);
       });
     });
   }
