@@ -6,6 +6,7 @@ import numpy
 import scipy
 from threadpoolctl import threadpool_info
 
+import fourdvar
 import models
 import moments
 import topsy
@@ -13,7 +14,7 @@ import updates
 from berru import _core
 from harness import Measurement, measure, require_agreement
 
-CASES = moments.CASES | updates.CASES | topsy.CASES | models.CASES
+CASES = moments.CASES | updates.CASES | topsy.CASES | models.CASES | fourdvar.CASES
 
 
 def cells(run: Measurement) -> str:

@@ -18,7 +18,7 @@ _SHORTEST_RUN = 6
 # A longer segment is cut again at a cache line, so that its stores straddle none.
 _ALIGNED_RUN = 64
 # Classes repeat terms. Code beyond this many terms, and twice the distinct ones, is too long.
-_SPARE_TERMS = 400
+_SPARE_TERMS = 4000
 
 
 @dataclass(eq=False)
