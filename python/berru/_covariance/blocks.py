@@ -1,7 +1,7 @@
 """Covariances made of independent blocks. A diagonal one has n blocks, and a dense one has one."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,10 +29,9 @@ class Blocks(Covariance):
 
     @classmethod
     def from_deviations(cls, std: Floats) -> "Blocks":
-        starts = np.arange(len(std) + 1)
         variance = std * std
-        ranks = (variance > 0).astype(np.int64)
-        return cls(Layout(starts[:-1], starts), variance, std, ranks, np.zeros_like(ranks))
+        layout, ones, pivots = _diagonal_layout(len(std))
+        return cls(layout, variance, std, ones if variance.all() else (variance > 0) * ones, pivots)
 
     @classmethod
     def joined(cls, parts: Sequence["Blocks"]) -> "Blocks":
@@ -135,6 +134,13 @@ class Blocks(Covariance):
     @cached_property
     def is_diagonal(self) -> bool:
         return self.layout.count == self.size and is_everything(self.layout.members, self.size)
+
+
+@lru_cache(maxsize=2)
+def _diagonal_layout(size: int) -> tuple[Layout, Indices, Indices]:
+    """Shared, since many observations of one size would each hold more indices than values."""
+    starts = np.arange(size + 1)
+    return Layout(starts[:-1], starts), np.ones(size, np.int64), np.zeros(size, np.int64)
 
 
 class _BlockRows(Covariance):

@@ -1,5 +1,7 @@
 """An ODE for one list of parameters: its values, and the steps on which to differentiate it."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..._arrays import Floats
@@ -39,7 +41,7 @@ class BoundODE(Traced):
             self._checked_order = 0 if self._system.may_jump else order
         if self._settings.dt is not None:
             return LocalODE(self._integrator, self._integrator.fixed(p))
-        probes = _probes(scale, order, self._system.lanes_for(1 + order * len(p)))
+        probes = scale * _probes(len(p), order, self._system.lanes_for(1 + order * len(p)))
         run, series = self._integrator.adapt(p, probes, order)
         complete = order == 1 and len(p) <= len(probes)
         jacobian = (series[1, : len(p)] / np.diagonal(probes)[:, None]) if complete else None
@@ -49,7 +51,7 @@ class BoundODE(Traced):
         """Compares each order with the differences, on both sides, of the one below."""
         adaptive = self._settings._replace(dt=None, method="auto", rtol=1e-9)
         integrator, step = Integrator(self._system, adaptive), 1e-3
-        direction = _probes(scale, 2, 1)
+        direction = scale * _probes(len(p), 2, 1)
         try:
             before, here, after = (
                 integrator.adapt(p + side * step * direction[0], direction, order)[1][:, 0]
@@ -82,17 +84,17 @@ class BoundODE(Traced):
                 )
 
 
-def _probes(scale: Floats, order: int, count: int) -> Floats:
+@lru_cache(maxsize=4)
+def _probes(n: int, order: int, count: int) -> Floats:
     """Directions whose series show the error of every derivative.
 
     Each parameter shares one with as few others as possible, so that a strong one does not hide a
     weak one. Above order 1, two directions mix them all.
     """
-    n = len(scale)
     mixed = 0 if order == 1 else min(2, count)
     # Fixed irregular sizes and signs, so that no two effects cancel by symmetry.
     weights = np.sin(np.arange(1, count * n + 1).reshape(count, n) ** 2.0)
     weights = np.copysign(0.5 + np.abs(weights) / 2, weights)
     if mixed < count:
         weights[mixed:] *= np.arange(n) % (count - mixed) == np.arange(count - mixed)[:, None]
-    return weights * scale
+    return weights

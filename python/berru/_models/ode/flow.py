@@ -41,6 +41,7 @@ class Flow:
 
     def __init__(self, slope: Node, t: Node, x: Node, p: Node, shape: tuple[int, ...]) -> None:
         self.shape, self.size = shape, x.size
+        self._kernels: dict[tuple[str, int, int, int | None], _core.Dynamics] = {}
         inside = variable(1)
         others, timing = ([x], [p]) if self.knots_follow_p else ([x, p], [])
         self.switches = Switches(slope, t, inside, others, timing)
@@ -55,6 +56,13 @@ class Flow:
         self, method: str, order: int, lanes: int, adjoint_order: int | None = None
     ) -> _core.Dynamics:
         """The system of the Taylor coefficients up to `order`, with an adjoint if asked."""
+        if (key := (method, order, lanes, adjoint_order)) not in self._kernels:
+            self._kernels[key] = self._compiled(*key)
+        return self._kernels[key]
+
+    def _compiled(
+        self, method: str, order: int, lanes: int, adjoint_order: int | None
+    ) -> _core.Dynamics:
 
         def forward(stage: Stage | None) -> _core.Kernel | None:
             return None if stage is None else stage.expanded(order).function(lanes).kernel
