@@ -61,7 +61,8 @@ class Filter:
         batches: list[Floats] = []
         while count < len(limits) and chi2 > limits[count] and diagonal.min() >= _SPENT:
             likely = np.argsort(-scores, kind="stable")[:_ROWS_AT_ONCE]
-            rows = np.multiply(precision.rows(likely), unit, order="C")
+            rows = np.ascontiguousarray(precision.rows(likely))
+            rows *= unit
             rows *= unit[likely, None]
             for earlier in batches:
                 _core.add_product(-1.0, earlier[:, likely].T, earlier, rows)

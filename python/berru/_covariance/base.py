@@ -53,7 +53,7 @@ class Covariance(ABC):
         return self.root_times(self.times_root(rows))
 
     def rows(self, indices: Indices) -> Floats:
-        """`C[indices]`."""
+        """`C[indices]`, as a new array."""
         return self.root_times(self.root_rows(indices))
 
     def compact(self) -> "Covariance":

@@ -83,6 +83,16 @@ class Blocks(Covariance):
         out.ravel()[ranges(targets, ranks)] = self.roots[sources]
         return out
 
+    def rows(self, indices: Indices) -> Floats:
+        layout, out = self.layout, empty(len(indices), self.size)
+        out.fill(0)  # Lazily zeroed pages would fault twice in the update that follows.
+        blocks = layout.block_of[indices]
+        sizes = layout.sizes[blocks]
+        columns = layout.members[ranges(layout.starts[blocks], sizes)]
+        values = self.matrices[ranges(layout.row_offset_of[indices], sizes)]
+        out[np.repeat(np.arange(len(indices)), sizes), columns] = values
+        return out
+
     def submatrix(self, indices: Indices) -> Covariance:
         return self if is_everything(indices, self.size) else _BlockRows(self, indices)
 

@@ -88,7 +88,12 @@ class Conditioned(Covariance):
         return self._from_orthogonal(self.times_root(rows))
 
     def rows(self, indices: Indices) -> Floats:
-        return self._from_orthogonal(self.root_rows(indices))
+        explained = self.explained
+        if np.isin(indices, self._by_subtraction[1]).any():
+            return self._from_orthogonal(self.root_rows(indices))
+        rows = self.prior.rows(indices)
+        _core.add_product(-1.0, explained[:, indices].T, explained, rows)
+        return rows
 
     def root_rows(self, indices: Indices) -> Floats:
         return self.basis.remove_from(self.prior.root_rows(indices))
