@@ -1,6 +1,7 @@
 """Turning users' arguments into finite float64 arrays, or refusing them by name."""
 
 import sys
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,18 @@ def require_finite(array: Floats, argument: str) -> Floats:
 
 def finite_floats(value: Any, argument: str) -> Floats:
     return require_finite(as_floats(value, argument), argument)
+
+
+def finite_number(value: Any, argument: str) -> float:
+    if not (isinstance(value, Real) and -np.inf < float(value) < np.inf):
+        raise InputError(f"{argument} is {value!r}; it must be a finite number.")
+    return float(value)
+
+
+def positive_number(value: Any, argument: str) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise InputError(f"{argument} is {value!r}; it must be a positive number.")
+    return float(value)
 
 
 def square_matrix(value: Any, argument: str) -> Any:

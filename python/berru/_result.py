@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -13,10 +12,9 @@ from ._arrays import Floats
 from ._conditioning import Observations, Update, condition
 from ._covariance import Covariance, Factor, independent_sum
 from ._display import Table, values_with_std
-from ._errors import InputError
 from ._estimate import Estimate
 from ._filtering import METHODS, Filter, Method
-from ._inputs import require_choice
+from ._inputs import positive_number, require_choice
 from ._measurements import observations_of
 from ._names import Axis, Key, Keys, listing
 from ._prediction import Prediction
@@ -109,8 +107,7 @@ class Result(Prediction):
         d_i^2 (C_d^-1)_ii updated after each removal (`iter_diag`) or computed once (`diagonal`),
         or by d_i^2 / (C_d)_ii (`independent`). Filtering makes the uncertainties look too small.
         """
-        if not (isinstance(target_chi2, Real) and 0 < target_chi2 < math.inf):
-            raise InputError(f"target_chi2 is {target_chi2!r}; it must be a positive number.")
+        positive_number(target_chi2, "target_chi2")
         require_choice(method, METHODS, "method")
         deviations, covariance = self._observations.deviations(self.computed)
         run = Filter(method, target_chi2, deviations, covariance, self._precision)

@@ -9,9 +9,8 @@ from .._arrays import Floats, frozen
 from .._covariance.deferred import Deferred
 from .._display import Displayed, Table, values_with_std
 from .._estimate import Estimate
-from .._inputs import finite_floats
+from .._inputs import finite_floats, finite_number
 from .._models.model import ModelError
-from .._models.ode.settings import finite_number
 from .._result import _IMPLAUSIBLE, chi2_tail
 from .cost import Cost
 from .minimise import Minimum, Stop

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from .._errors import InputError
 from .._estimate import Estimate
 from .._graph.node import Node, Piece, gather
-from .._inputs import require_type
+from .._inputs import positive_number, require_type
 from .._models.ode.flow import fits, require_slope
-from .._models.ode.settings import positive_number
 from .._tracing import Argument, trace
 from .observation_maps import applied, checked_index, require_inside
 

@@ -7,7 +7,7 @@ bounds sqrt(g' H^-1 g), the distance to the minimum in the posterior's standard 
 import math
 from collections import deque
 from enum import Enum
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -16,7 +16,7 @@ from .. import _core
 from .._arrays import Floats
 from .._dense import product
 from .._errors import InputError
-from .._inputs import require_choice
+from .._inputs import positive_number, require_choice
 from .._models.model import ModelError
 from .._progress import Progress
 from .cost import Cost, Point
@@ -54,8 +54,7 @@ class Options(NamedTuple):
     @classmethod
     def checked(cls, solver: Any, tolerance: Any, max_iterations: Any, rank: Any) -> "Options":
         require_choice(solver, get_args(Solver), "solver")
-        if not (isinstance(tolerance, Real) and 0 < float(tolerance) < math.inf):
-            raise InputError(f"tolerance is {tolerance!r}; it must be a positive number.")
+        positive_number(tolerance, "tolerance")
         return cls(
             solver,
             float(tolerance),

@@ -10,8 +10,7 @@ from .._arrays import Floats, Indices
 from .._covariance import Blocks, as_blocks
 from .._errors import InputError
 from .._estimate import Estimate
-from .._inputs import require_type
-from .._models.ode.settings import finite_number
+from .._inputs import finite_number, require_type
 from .observation_maps import checked_index
 
 _NO_INDEX, _NO_VALUES = np.empty(0, np.int64), np.empty(0)
@@ -55,7 +54,7 @@ class Observation:
             values, places = values[present], present if places is None else places[present]
         self.size = len(values)
 
-        # Only these arrays are kept, which may be a sixth of the Estimate. The core borrows them.
+        # Only these arrays are kept, not the whole Estimate. The core borrows them.
         self._arrays = values, _compact(places), *_weights(measured, present)
         self._native = _core.Observed(*self._arrays)
 

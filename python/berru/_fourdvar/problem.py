@@ -10,9 +10,16 @@ from numpy.typing import ArrayLike
 from .._arrays import Floats
 from .._errors import InputError
 from .._estimate import Estimate
-from .._inputs import as_floats, finite_floats, require_finite, require_shape, require_type
+from .._inputs import (
+    as_floats,
+    finite_floats,
+    positive_number,
+    require_finite,
+    require_shape,
+    require_type,
+)
 from .._models.model import ModelError
-from .._models.ode.settings import Method, positive_number
+from .._models.ode.settings import Method
 from .._progress import Progress
 from .analysis import Analysis, ConvergenceError
 from .cost import Cost

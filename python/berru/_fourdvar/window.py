@@ -7,12 +7,11 @@ import numpy as np
 from .. import _core
 from .._arrays import Floats, Indices, empty, require_memory
 from .._errors import InputError
-from .._inputs import finite_floats, require_type
-from .._models.lanes import from_lanes
+from .._inputs import finite_floats, finite_number, require_type
+from .._models.lanes import from_lanes, seeded
 from .._models.model import ModelError
-from .._models.ode.flow import along_directions
 from .._models.ode.mesh import Mesh, rounding
-from .._models.ode.settings import IMPLICIT, finite_number
+from .._models.ode.settings import IMPLICIT
 from .observation import Observation
 from .window_dynamics import Dynamics
 
@@ -178,12 +177,12 @@ class Window:
         """As `_split`, with each array followed by its slopes, in lanes."""
         start, constants = self._split(controls[None], later_eta)
         moves, changes = self._split(directions, None if later_eta is None else 0 * later_eta)
-        series = along_directions(constants[0], changes, 1, lanes)
+        series = seeded(constants[0], changes, 1, lanes)
         if (sets := self.intervals + (later_eta is not None)) > 1:
             series = (
                 series.reshape(len(series), 2, sets, -1).swapaxes(1, 2).reshape(len(series), -1)
             )
-        return along_directions(start[0], moves, 1, lanes), series
+        return seeded(start[0], moves, 1, lanes), series
 
     def _integrate(
         self, start: Floats, constants: Floats, times: Floats, order: int, lanes: int, out: Floats

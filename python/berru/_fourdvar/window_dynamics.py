@@ -7,9 +7,9 @@ import numpy as np
 
 from .._errors import InputError
 from .._graph.node import concatenate, part, variable
-from .._inputs import require_choice, require_type
+from .._inputs import positive_number, require_choice, require_type
 from .._models.ode.flow import Flow, fits, require_slope
-from .._models.ode.settings import Method, positive_number
+from .._models.ode.settings import Method
 from .._models.stage import Stage
 from .._names import Axis
 from .._tracing import Argument, trace

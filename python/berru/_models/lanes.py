@@ -31,12 +31,13 @@ def in_every_lane(values: Floats, lanes: int = LANES) -> Floats:
     return np.repeat(values, lanes)
 
 
-def seeded(point: Floats, directions: Floats, order: int) -> Floats:
-    """The series of `point + t * direction` for each of (d, n), as (runs, (order + 1) n LANES)."""
-    slopes = to_lanes(directions)
-    runs, width = slopes.shape
+def seeded(point: Floats, directions: Floats, order: int, lanes: int = LANES) -> Floats:
+    """The series of `point + t * direction` for each of (d, n), as (runs, (order + 1) n lanes)."""
+    runs, width = -(-len(directions) // lanes), len(point) * lanes
     stacks = np.zeros((runs, order + 1, width))
-    stacks[:, 0], stacks[:, 1] = in_every_lane(point), slopes
+    stacks[:, 0] = in_every_lane(point, lanes)
+    if order:
+        stacks[:, 1] = to_lanes(directions, lanes)
     return stacks.reshape(runs, (order + 1) * width)
 
 

@@ -8,11 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from ... import _core
-from ..._arrays import Floats
 from ..._errors import InputError
 from ..._graph.node import Node, variable
+from ..._inputs import entry
 from ..._tracing import Trace
-from ..lanes import to_lanes
 from ..model import ModelError
 from ..sparsity import JacobianPlan
 from ..stage import LANES, Stage
@@ -85,7 +84,7 @@ class Flow:
         )
 
     def name_of(self, index: int) -> str:
-        return f"x[{', '.join(str(i) for i in np.unravel_index(index, self.shape))}]"
+        return entry("x", np.unravel_index(index, self.shape))
 
     def describe(self, element: int, lanes: int) -> str:
         """An element of a state with its Taylor coefficients and lanes, as a user would name it."""
@@ -121,11 +120,3 @@ def require_slope(traced: Trace, shape: tuple[int, ...], what: str, of: str) -> 
         got = "a dict" if traced.sensors else f"shape {traced.shape}"
         raise InputError(f"{what} returns {got}; {of} of shape {shape} needs that shape.")
     return traced.node
-
-
-def along_directions(point: Floats, directions: Floats, order: int, lanes: int) -> Floats:
-    stacks = np.zeros((-(-len(directions) // lanes), order + 1, len(point) * lanes))
-    stacks[:, 0] = np.repeat(point, lanes)
-    if order:
-        stacks[:, 1] = to_lanes(directions, lanes)
-    return stacks.reshape(len(stacks), stacks.shape[1] * stacks.shape[2])

@@ -9,9 +9,8 @@ from ... import _core
 from ..._arrays import Floats, empty
 from ..._errors import InputError
 from ..._inputs import require_shape
-from ..lanes import from_lanes
+from ..lanes import from_lanes, seeded
 from ..model import ModelError
-from .flow import along_directions
 from .mesh import Mesh
 from .settings import EXPLICIT, IMPLICIT, MOST_STEPS, Settings
 from .system import System
@@ -169,11 +168,11 @@ class Integrator:
         self, p: Floats, directions: Floats, order: int, lanes: int
     ) -> tuple[Floats, Floats, Floats]:
         """The parameters, starting states and room for the outputs of each run."""
-        system, parameters = self.system, along_directions(p, directions, order, lanes)
+        system, parameters = self.system, seeded(p, directions, order, lanes)
         if system.start_varies:
             (states,) = system.start.expanded(order).function(lanes)(parameters)
         else:
-            states = along_directions(
+            states = seeded(
                 system.start.output.detail, np.zeros((len(directions), system.size)), order, lanes
             )
         if not _core.all_finite(states):

@@ -1,13 +1,12 @@
 """How an ODE is to be integrated, checked once."""
 
-from numbers import Real
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from ..._arrays import Floats
 from ..._errors import InputError
-from ..._inputs import finite_floats, require_choice
+from ..._inputs import finite_floats, finite_number, positive_number, require_choice
 
 Method = Literal["auto", "euler", "rk4", "dopri5", "sdirk4"]
 
@@ -60,15 +59,3 @@ def checked_times(given: Any, t0: float) -> Floats:
     if times[0] < t0:
         raise InputError(f"times[0] is {times[0]}, before t0 = {t0}, where the state is x0.")
     return times
-
-
-def finite_number(value: Any, argument: str) -> float:
-    if not (isinstance(value, Real) and -np.inf < float(value) < np.inf):
-        raise InputError(f"{argument} is {value!r}; it must be a finite number.")
-    return float(value)
-
-
-def positive_number(value: Any, argument: str) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-        raise InputError(f"{argument} is {value!r}; it must be a positive number.")
-    return float(value)
